@@ -1,0 +1,1 @@
+"""The rollscope desktop app and command line. Nothing in this package is public."""

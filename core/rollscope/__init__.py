@@ -1,0 +1,1 @@
+"""Watch reinforcement-learning training."""
