@@ -1,0 +1,305 @@
+"""The fields that mean something to any RL algorithm, and the configs derived from them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import PrivateAttr, field_validator
+
+from rollscope.config._config import Config
+from rollscope.config._errors import ConfigError, Fault, KeyPath, suggestion
+from rollscope.config._field import Overrides, field, group_of, names_of
+from rollscope.config._merging import Whole
+from rollscope.config._naming import unknown_name
+from rollscope.config._policies import DEFAULT_POLICY, PolicySpec, as_specs, space_for
+from rollscope.config._schedule import Schedule
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class AlgorithmConfig(Config):
+    """Settings of a trainer. Fields that a subclass adds without a group are in `training`."""
+
+    _default_group: ClassVar[str] = "training"
+    _in_evaluation: bool = PrivateAttr(default=False)
+    _policy: str | None = PrivateAttr(default=None)
+
+    lr: Schedule = field(
+        3e-4,
+        help="Step size of the optimizer: a number or a schedule",
+        ge=0,
+        live=True,
+        aliases=["learning_rate"],
+    )
+    gamma: float = field(0.99, help="Discount factor, from 0 to 1", ge=0, le=1)
+    train_batch_size: int = field(2048, help="Steps gathered for each update", ge=1)
+    total_steps: int = field(1_000_000, help="Environment steps to train for", ge=1)
+    seed: int | None = field(None, help="Seed of all randomness; empty for a new one", ge=0)
+    explore: bool = field(True, help="Sample actions, rather than take the best one")
+
+    env: str | Callable[..., Any] | None = field(None, help="Gymnasium id", group="environment")
+    env_config: dict[str, Any] = field({}, help="Arguments of the environment", group="environment")
+    num_workers: int = field(
+        0,
+        help="Rollout processes; 0 gathers in the trainer's own",
+        ge=0,
+        group="environment",
+        aliases=["num_env_runners"],
+    )
+
+    evaluation_interval: int | None = field(
+        None,
+        help="Updates between evaluations; empty for none",
+        ge=1,
+        group="evaluation",
+        live=True,
+    )
+    evaluation_duration: int | Literal["auto"] = field(
+        10,
+        help="Length of an evaluation; auto lasts as long as the update beside it",
+        ge=1,
+        group="evaluation",
+        live=True,
+    )
+    evaluation_duration_unit: Literal["episodes", "timesteps"] = field(
+        "episodes", help="What the duration counts", group="evaluation"
+    )
+    evaluation_num_workers: int = field(
+        0,
+        help="Evaluation processes; 0 evaluates in the trainer's own",
+        ge=0,
+        group="evaluation",
+        aliases=["evaluation_num_env_runners"],
+    )
+    evaluation_parallel: bool = field(
+        False,
+        help="Evaluate while training goes on",
+        group="evaluation",
+        aliases=["evaluation_parallel_to_training"],
+    )
+    evaluation_overrides: Overrides = field(
+        {},
+        help="Fields that differ in evaluation",
+        group="evaluation",
+        aliases=["evaluation_config"],
+    )
+
+    policies: dict[str, PolicySpec] = field(
+        {}, help="Policies by id; empty for a single one", group="multi_agent"
+    )
+    policy_mapping: dict[str | int, str] | Callable[..., str] | str | None = field(
+        None,
+        help="The policy of each agent: a mapping or a function of the agent's id",
+        group="multi_agent",
+        aliases=["policy_mapping_fn"],
+    )
+    policies_to_train: list[str] | Callable[..., bool] | None = field(
+        None, help="The policies that learn; empty for all", group="multi_agent"
+    )
+
+    retired_fields: ClassVar[Mapping[str, str]] = {"lr_schedule": 'give the schedule as "lr"'}
+
+    def training(self, **fields: Any) -> Self:
+        return self.set_group("training", **fields)
+
+    def environment(self, env: Any = ..., **fields: Any) -> Self:
+        return self.set_group("environment", **({} if env is ... else {"env": env}), **fields)
+
+    def evaluation(self, **fields: Any) -> Self:
+        """Set `evaluation_*` fields, with or without the prefix: `overrides={"explore": False}`."""
+        return self.set_group("evaluation", **fields)
+
+    def multi_agent(self, **fields: Any) -> Self:
+        """Set `policies`, `policy_mapping` and `policies_to_train`, each as a whole."""
+        return self.set_group("multi_agent", **{k: Whole(value) for k, value in fields.items()})
+
+    @property
+    def in_evaluation(self) -> bool:
+        return self._in_evaluation
+
+    @property
+    def evaluation_config(self) -> Self | None:
+        """This config with `evaluation_overrides` laid over it; None on that config itself.
+
+        It is derived on each use, and frozen, since an edit to it would be lost.
+        """
+        if self._in_evaluation:
+            return None
+        base = self.thaw()
+        base._in_evaluation = True
+        base.__dict__.update(evaluation_overrides={}, num_workers=self.evaluation_num_workers)
+        return base._derived(self.evaluation_overrides, ("evaluation_overrides",))
+
+    @property
+    def policy_ids(self) -> list[str]:
+        return list(self.policies) or [DEFAULT_POLICY]
+
+    @property
+    def is_multi_agent(self) -> bool:
+        return self.policy_ids != [DEFAULT_POLICY]
+
+    def policy_config(self, policy: str) -> Self:
+        """This config with the policy's overrides laid over it, derived on each use and frozen."""
+        self._require_policy(policy, ("policies",))
+        base = self.thaw()
+        base._policy = policy
+        overrides = self.policies[policy].overrides if self.policies else {}
+        return base._derived(overrides, ("policies", policy, "overrides"))
+
+    def policy_for(self, agent: Any) -> str:
+        """The id of an agent's policy. Without a mapping: the only one, or the agent's namesake.
+
+        Raises ConfigError if the agent has none.
+        """
+        mapping = self.policy_mapping
+        if callable(mapping):
+            policy: str | None = mapping(agent)
+        elif isinstance(mapping, str):
+            message = f'"{mapping}" is only the name of a function; pass the function in code'
+            raise ConfigError(Fault(("policy_mapping",), message))
+        elif mapping is not None:
+            # JSON and TOML turn integer keys into text.
+            policy = mapping.get(agent, mapping.get(str(agent)))
+        elif len(self.policy_ids) == 1:
+            policy = self.policy_ids[0]
+        else:
+            policy = agent if agent in self.policies else None
+        if policy is None:
+            raise ConfigError(Fault(("policy_mapping",), f'agent "{agent}" has no policy; add it'))
+        self._require_policy(policy, ("policy_mapping",))
+        return policy
+
+    def is_policy_to_train(self, policy: str) -> bool:
+        self._require_policy(policy, ("policies",))
+        chosen = self.policies_to_train
+        return chosen is None or bool(chosen(policy) if callable(chosen) else policy in chosen)
+
+    def policy_specs(
+        self,
+        env: Any = None,
+        *,
+        spaces: Mapping[str, tuple[Any, Any]] | None = None,
+        default_class: Any = None,
+    ) -> dict[str, PolicySpec]:
+        """Every policy's spec with its gaps filled.
+
+        A missing space comes from `spaces` (policy id to observation and action space), else
+        from a Gymnasium, PettingZoo or RLlib `env`. Raises ConfigError if neither has it.
+        """
+        specs = {}
+        for policy in self.policy_ids:
+            spec = specs[policy] = self.policies.get(policy, PolicySpec()).thaw()
+            if spec.policy_class is None:
+                spec.policy_class = default_class
+            given = (spaces or {}).get(policy, (None, None))
+            for kind, space in zip(("observation_space", "action_space"), given, strict=True):
+                if spec[kind] is None:
+                    found = (
+                        space_for(policy, kind, env, self.policy_for) if space is None else space
+                    )
+                    if found is None:
+                        message = "is not known; give it in the spec, or pass an environment"
+                        raise ConfigError(Fault(("policies", policy, kind), message))
+                    spec[kind] = found
+        return specs
+
+    def cross_check(self) -> Iterable[tuple[str, str]]:
+        if self.evaluation_parallel and self.evaluation_num_workers == 0:
+            yield "evaluation_parallel", "needs evaluation_num_workers of 1 or more"
+        if self.evaluation_duration == "auto" and not self.evaluation_parallel:
+            yield "evaluation_duration", '"auto" needs evaluation_parallel; or give a number'
+        if isinstance(self.policies_to_train, list):
+            for policy in self.policies_to_train:
+                if policy not in self.policy_ids:
+                    yield "policies_to_train", self._no_such_policy(policy)
+        if isinstance(self.policy_mapping, dict):
+            for agent, policy in self.policy_mapping.items():
+                if policy not in self.policy_ids:
+                    yield f"policy_mapping.{agent}", self._no_such_policy(policy)
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def _one_form(cls, policies: Any) -> Any:
+        return as_specs(policies)
+
+    @field_validator("evaluation_overrides", mode="before")
+    @classmethod
+    def _overrides_of_a_config(cls, overrides: Any) -> Any:
+        if not isinstance(overrides, Config):
+            return {} if overrides is None else overrides
+        return {k: v for k, v in overrides.items() if not k.startswith("evaluation_")}
+
+    @field_validator("evaluation_overrides")
+    @classmethod
+    def _known_in_evaluation(cls, overrides: dict[str, Any]) -> dict[str, Any]:
+        if faults := list(cls._override_faults(overrides, "evaluation")):
+            raise ConfigError(*faults)
+        return overrides
+
+    @field_validator("policies")
+    @classmethod
+    def _known_to_policies(cls, policies: dict[str, PolicySpec]) -> dict[str, PolicySpec]:
+        if faults := [
+            fault.under(policy, "overrides")
+            for policy, spec in policies.items()
+            for fault in cls._override_faults(spec.overrides, "multi_agent")
+        ]:
+            raise ConfigError(*faults)
+        return policies
+
+    @classmethod
+    def _override_faults(cls, overrides: Mapping[str, Any], closed: str) -> Iterator[Fault]:
+        for key in overrides:
+            if key not in names_of(cls):
+                yield unknown_name(cls, key)
+            elif group_of(cls, names_of(cls)[key]) == closed:
+                yield Fault((key,), "cannot be overridden here; set it at the top of the config")
+
+    def _content_faults(self, name: str) -> list[Fault]:
+        overrides: dict[KeyPath, dict[str, Any]] = {}
+        if name == "evaluation_overrides":
+            overrides = {(name,): self.evaluation_overrides}
+        elif name == "policies":
+            overrides = {(name, p, "overrides"): s.overrides for p, s in self.policies.items()}
+        faults = []
+        for path, changes in overrides.items():
+            try:
+                self.thaw()._assign(changes, [])
+            except ConfigError as error:
+                faults += error.under(*path)
+        return faults
+
+    def _derived(self, overrides: Mapping[str, Any], path: KeyPath) -> Self:
+        try:
+            return self._updated(overrides)._copied(frozen=True)
+        except ConfigError as error:
+            raise ConfigError(*error.under(*path)) from None
+
+    def _cross_faults(self) -> list[Fault]:
+        own = super()._cross_faults()
+        if self._policy is not None:
+            return own
+        derivations: list[tuple[int, Callable[[], object]]] = [
+            *((3, functools.partial(self.policy_config, policy)) for policy in self.policies),
+            (1, lambda: self.evaluation_config),
+        ]
+        faults = list(own)
+        for depth, derive in derivations:
+            try:
+                derive()
+            except ConfigError as error:
+                # A derived config repeats the faults of its parent.
+                said = {(fault.path, fault.message) for fault in faults}
+                faults += [f for f in error.faults if (f.path[depth:], f.message) not in said]
+        return faults
+
+    def _no_such_policy(self, policy: str) -> str:
+        advice = suggestion(policy, self.policy_ids) or "; add it to policies"
+        return f'"{policy}" is not among the policies{advice}'
+
+    def _require_policy(self, policy: str, path: KeyPath) -> None:
+        if policy not in self.policy_ids:
+            raise ConfigError(Fault(path, self._no_such_policy(policy)))

@@ -1,0 +1,77 @@
+"""Reading and spelling JSON. The standard parser judges it; a second pass finds the places."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from rollscope.config._errors import ConfigError, Fault, KeyPath
+from rollscope.config._frozen import MAX_DEPTH, TOO_DEEP
+from rollscope.config._tree import MAX_VALUES, TOO_MANY, Node, error_at, repeated_key
+
+_BETWEEN = re.compile(r"[\s,:]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def parse(text: str) -> tuple[Node, list[Fault]]:
+    """Return the tree, and what is doubtful in it. Raises ConfigError."""
+    if not text.strip():
+        return Node(0, len(text), {}), []
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        rest, message = text[error.pos :], error.msg[0].lower() + error.msg[1:]
+        if rest.startswith(("//", "/*", "#")):
+            message = "it has no comments; remove this one, or use YAML"
+        elif rest[:1] in ("}", "]") and text[: error.pos].rstrip().endswith(","):
+            message = "remove the comma before the closing bracket"
+        raise error_at(text, error.pos, f"not valid JSON: {message}") from None
+    except RecursionError:
+        raise ConfigError(TOO_DEEP) from None
+    except ValueError:
+        raise ConfigError("not valid JSON: a number has thousands of digits") from None
+    reader = _Reader(text)
+    return reader.node(0, ()), reader.doubts
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.decoder = json.JSONDecoder()
+        self.doubts: list[Fault] = []
+        self.size = 0
+
+    def skip(self, offset: int) -> int:
+        gap = _BETWEEN.match(self.text, offset)
+        return gap.end() if gap else offset
+
+    def node(self, offset: int, path: KeyPath) -> Node:
+        text, start = self.text, self.skip(offset)
+        self.size += 1
+        if len(path) > MAX_DEPTH or self.size > MAX_VALUES:
+            raise error_at(text, start, TOO_DEEP if len(path) > MAX_DEPTH else TOO_MANY)
+        if text[start] not in "{[":
+            value, end = self.decoder.raw_decode(text, start)
+            return Node(start, end, value, in_flow=True)
+        children: dict[Any, Node] = {}
+        offset = self.skip(start + 1)
+        while text[offset] not in "}]":
+            if text[start] == "[":
+                key, child = len(children), self.node(offset, (*path, len(children)))
+            else:
+                key, key_end = self.decoder.raw_decode(text, offset)
+                child = self.node(key_end, (*path, key))
+                child.key = offset, key_end
+            if (first := children.pop(key, None)) and len(self.doubts) < 100:
+                self.doubts.append(repeated_key(text, (*path, key), first, child))
+            children[key] = child
+            offset = self.skip(child.end)
+        values = {key: child.value for key, child in children.items()}
+        value = values if text[start] == "{" else list(values.values())
+        return Node(start, offset + 1, value, children, in_flow=True)
+
+
+def spell(value: Any, indent: int | None = None) -> str:
+    spelled = json.dumps(value, ensure_ascii=False, indent=indent)
+    return _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", spelled)

@@ -1,0 +1,63 @@
+"""The policies of a multi-agent config, and the spaces that they act in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rollscope.config._config import Config
+from rollscope.config._errors import ConfigError, Fault
+from rollscope.config._field import Overrides, field
+
+DEFAULT_POLICY = "default"
+
+
+class PolicySpec(Config):
+    """One policy. `AlgorithmConfig.policy_specs` fills in what is left as None."""
+
+    policy_class: Any = field(None, help="Class of the policy")
+    observation_space: Any = field(None, help="What the policy sees")
+    action_space: Any = field(None, help="What the policy can do")
+    overrides: Overrides = field({}, help="Fields that differ for this policy", aliases=["config"])
+
+
+def as_specs(policies: Any) -> Any:
+    """Bring ids, and mappings to None or to 4-tuples, into the one form: id to spec."""
+    if isinstance(policies, set | frozenset):
+        policies = sorted(policies, key=str)
+    if isinstance(policies, list | tuple) and all(isinstance(name, str) for name in policies):
+        policies = dict.fromkeys(policies)
+    if not isinstance(policies, Mapping):
+        raise ConfigError("must be a list of policy ids, or a mapping from ids to specs")
+    return {name: _as_spec(spec) for name, spec in policies.items()}
+
+
+def _as_spec(spec: Any) -> Any:
+    if isinstance(spec, list | tuple) and len(spec) == 4:
+        return dict(zip(PolicySpec.model_fields, (*spec[:3], spec[3] or {}), strict=True))
+    return {} if spec is None else spec
+
+
+def space_for(policy: str, kind: str, env: Any, policy_for: Callable[[Any], str]) -> Any:
+    """The `kind` of space that `env` gives the agents of `policy`, or None if it has none.
+
+    Raises ConfigError if those agents' spaces differ.
+    """
+    shared = getattr(env, f"single_{kind}", None)
+    if shared is None:
+        shared = getattr(env, kind, None)
+    if callable(shared) and hasattr(env, "possible_agents"):  # PettingZoo
+        by_agent = {agent: shared(agent) for agent in env.possible_agents}
+    else:  # RLlib's MultiAgentEnv
+        by_agent = dict(getattr(env, f"{kind}s", None) or {})
+    if not by_agent:
+        return shared
+    spaces = list(by_agent.values())
+    if all(space == spaces[0] for space in spaces):
+        return spaces[0]
+    agents = [agent for agent in by_agent if policy_for(agent) == policy]
+    for other in agents[1:]:
+        if by_agent[other] != by_agent[agents[0]]:
+            message = f'differs for agents "{agents[0]}" and "{other}"; give them two policies'
+            raise ConfigError(Fault(("policies", policy, kind), message))
+    return by_agent[agents[0]] if agents else None

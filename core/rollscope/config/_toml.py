@@ -1,0 +1,92 @@
+"""Reading and editing TOML, through tomlkit, which keeps comments and layout."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import ParseError, TOMLKitError
+from tomlkit.items import AoT, Array, InlineTable, Table
+
+from rollscope.config._errors import ConfigError, Fault, KeyPath
+from rollscope.config._frozen import TOO_DEEP, copied
+from rollscope.config._plain import ABSENT, lookup, to_plain
+from rollscope.config._tree import line_at
+
+_MARKER = "rollscope-is-looking-for-this-line"
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Raises ConfigError."""
+    try:
+        data: dict[str, Any] = to_plain(copied(tomlkit.parse(text).unwrap(), frozen=False))
+    except RecursionError:
+        raise ConfigError(TOO_DEEP) from None
+    except TOMLKitError as error:
+        problem = re.sub(r" at line \d+ col \d+$", "", str(error))
+        line = error.line if isinstance(error, ParseError) else None
+        raise ConfigError(Fault((), f"not valid TOML: {problem}", line=line)) from None
+    return data
+
+
+def edited(text: str, path: KeyPath, value: Any) -> str:
+    """Set a value whose parent exists, or remove it if `value` is ABSENT."""
+    _refuse_none(path, value)
+    if not path:
+        return tomlkit.dumps(value)
+    document = tomlkit.parse(text)
+    parent, key = _parent(document, path), path[-1]
+    inline = isinstance(parent, Array | InlineTable)
+    if value is ABSENT:
+        del parent[key]
+    elif isinstance(parent, list) and key == len(parent):
+        parent.append(_inline(value) if inline else value)
+    else:
+        # A value on one line stays there: as a table it would capture the lines below it.
+        stays = inline or (key in parent and not isinstance(parent[key], Table | AoT))
+        parent[key] = _inline(value) if stays else value
+    return tomlkit.dumps(document)
+
+
+def line_of(text: str, data: Any, path: KeyPath) -> int | None:
+    """tomlkit keeps no positions, so mark the place in a copy and look for the mark."""
+    document = tomlkit.parse(text)
+    parent, value = _parent(document, path), lookup(data, path)
+    item = parent[path[-1]]
+    if isinstance(item, Table) and not item.is_super_table():
+        item.comment(_MARKER)
+    elif isinstance(item, AoT):
+        return line_of(text, data, (*path, 0))
+    elif isinstance(value, dict) and value and not isinstance(item, InlineTable):
+        return line_of(text, data, (*path, next(iter(value))))
+    else:
+        parent[path[-1]] = _MARKER
+    marked = tomlkit.dumps(document)
+    return line_at(marked, marked.index(_MARKER)) if _MARKER in marked else None
+
+
+def _parent(document: Any, path: KeyPath) -> Any:
+    for key in path[:-1]:
+        document = document[key]
+    return document
+
+
+def _inline(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return value
+
+
+def _refuse_none(path: KeyPath, value: Any) -> None:
+    if value is None:
+        raise ConfigError(Fault(path, "TOML cannot hold an empty value; use YAML or JSON"))
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_none((*path, key), item)
