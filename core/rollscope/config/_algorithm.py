@@ -41,7 +41,7 @@ class AlgorithmConfig(Config):
     explore: bool = field(True, help="Sample actions, rather than take the best one")
 
     env: str | Callable[..., Any] | None = field(None, help="Gymnasium id", group="environment")
-    env_config: dict[str, Any] = field({}, help="Arguments of the environment", group="environment")
+    env_config: dict[Any, Any] = field({}, help="Arguments of the environment", group="environment")
     num_workers: int = field(
         0,
         help="Rollout processes; 0 gathers in the trainer's own",

@@ -138,13 +138,14 @@ class Document:
         self, faults: Iterable[Fault], elsewhere: Callable[[KeyPath], bool] = lambda _: False
     ) -> list[Fault]:
         """Add the file and line to faults, unless their values came from the command line."""
+        # Finding a line in TOML costs a parse, so a long file gets only its first few.
+        wanted = 1 + 200_000 // (len(self._text) + 1) if self.format == "toml" else SHOWN_FAULTS
         placed: list[Fault] = []
         for fault in faults:
             if fault.line is None and elsewhere(fault.path):
                 placed.append(replace(fault, file="command line"))
                 continue
-            # Finding a line in TOML costs a parse, so only those that are shown get one.
-            line = fault.line or (self.line_of(fault.path) if len(placed) < SHOWN_FAULTS else None)
+            line = fault.line or (self.line_of(fault.path) if len(placed) < wanted else None)
             name = self.name or ("text" if line else None)
             placed.append(replace(fault, file=name, line=line))
         return sorted(placed, key=lambda fault: (fault.line is None, fault.line))
@@ -260,7 +261,7 @@ def _fresh_text(data: dict[Any, Any], form: Format) -> str:
     if form == "toml":
         from rollscope.config import _toml
 
-        return _toml.edited("", (), data)
+        return _toml.fresh(data)
     from rollscope.config import _yaml
 
     return _yaml.spell_block(data, 0) + "\n" if data else ""

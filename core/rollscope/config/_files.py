@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -12,9 +13,9 @@ from pydantic import BaseModel
 from rollscope.config._document import Document, Format, format_of
 from rollscope.config._errors import ConfigError, KeyPath
 from rollscope.config._field import default_of, names_of
-from rollscope.config._merging import merged, nested, with_text_as_written
+from rollscope.config._merging import Whole, merged, nested, with_text_as_written
 from rollscope.config._overrides import read_overrides
-from rollscope.config._plain import fields_of, same, to_plain
+from rollscope.config._plain import ABSENT, fields_of, lookup, same, to_plain
 
 if TYPE_CHECKING:
     from rollscope.config._config import Config
@@ -38,10 +39,10 @@ def from_document(cls: type[C], document: Document, overrides: Iterable[str] = (
     data = document.data
     names = names_of(cls)
     in_file = {names[key]: key for key in data if key in names}
-    defaults: dict[Any, Any] = {name: default_of(cls, name) for name in cls.model_fields}
+    defaults = _defaults(cls)
     found = [
         ((in_file.get(names.get(str(path[0]), ""), path[0]), *path[1:]), value, text)
-        for path, value, text in read_overrides(overrides, defaults | data)
+        for path, value, text in read_overrides(overrides, merged(defaults, data))
     ]
     texts = {path: text for path, _, text in found}
 
@@ -52,11 +53,17 @@ def from_document(cls: type[C], document: Document, overrides: Iterable[str] = (
         return any(path[: len(key)] == key for key in texts)
 
     # An override may lead into a list that the file leaves at its default.
-    lists = {p[0] for p in texts if len(p) > 1 and isinstance(defaults.get(p[0]), list | tuple)}
-    data = data | {key: defaults[key] for key in lists if key not in data}
+    changes = [
+        (path[:end], Whole(default))
+        for path in texts
+        for end in range(1, len(path))
+        if lookup(data, path[:end]) is ABSENT
+        and isinstance(default := lookup(defaults, path[:end]), list)
+    ]
+    changes += [(path, value) for path, value, _ in found]
     faults = list(document.doubts)
     try:
-        data = merged(data, nested((path, value) for path, value, _ in found))
+        data = merged(data, nested(changes))
         config = with_text_as_written(cls.from_dict, data, written)
     except ConfigError as error:
         faults += error.under()
@@ -69,12 +76,12 @@ def from_document(cls: type[C], document: Document, overrides: Iterable[str] = (
 def save(config: Config, path: str | os.PathLike[str]) -> None:
     form = format_of(path)
     wanted = _without_unset(config) if form == "toml" else config.to_dict()
-    document, before = _template(config, Path(path), form)
-    if before is not None:
-        data, now, then = document.data, config.to_dict(), before.to_dict()
+    document, then = _template(config, Path(path), form)
+    if then is not None:
+        data, now = document.data, config.to_dict()
         keys = {names_of(type(config))[key]: key for key in data}
         for name in now:
-            if same(now[name], then[name]):
+            if same(now[name], then.get(name, ABSENT)):
                 continue
             if name in wanted:
                 data[keys.get(name, name)] = wanted[name]
@@ -85,20 +92,30 @@ def save(config: Config, path: str | os.PathLike[str]) -> None:
     document.save(path)
 
 
-def _template(config: C, path: Path, form: Format) -> tuple[Document, C | None]:
-    """The document to edit, with the config that it holds now."""
-    source = config._source
-    openers: list[Callable[[], Document]] = [lambda: Document.open(path)]
+def _template(config: Config, path: Path, form: Format) -> tuple[Document, dict[str, Any] | None]:
+    """The document to edit, with what it gives each field now; or an empty one, with None."""
+    cls, source = type(config), config._source
+    documents = []
+    with contextlib.suppress(ConfigError):
+        documents.append(Document.open(path))
     if source is not None and source.format == form:
-        openers.append(lambda: Document(source.text, form, name=str(path)))
-    for opener in openers:
-        try:
-            document = opener()
-            if document.data or document.text.strip():
-                return document, from_document(type(config), document)
-        except ConfigError:
+        documents.append(Document(source.text, form, name=str(path)))
+    names = names_of(cls)
+    for document in documents:
+        data = document.data
+        if document.doubts or not document.text.strip() or data.keys() - names.keys():
             continue
+        try:
+            return document, from_document(cls, document).to_dict()
+        except ConfigError:
+            # It may have been valid only with overrides, and its comments are still wanted.
+            return document, _defaults(cls) | {names[key]: data[key] for key in data}
     return Document("", form, name=str(path)), None
+
+
+def _defaults(cls: type[Config]) -> dict[str, Any]:
+    defaults = {name: default_of(cls, name) for name in cls.model_fields}
+    return {name: to_plain(value) for name, value in defaults.items() if value is not ABSENT}
 
 
 def _without_unset(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from decimal import Decimal
@@ -28,6 +29,7 @@ _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]
 _COUNT = re.compile(r".*[eE][0-9]{1,2}")
 # Trial ids and commit hashes such as 25921e05, and padded names such as 007.
 _NAME = re.compile(r"[0-9]{4,}[eE][0-9]+|[0-9]+[eE][0-9]{3,}|0[0-9]+(?:[eE][0-9]+)?")
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 def read_number(text: str) -> int | float | None:
@@ -60,6 +62,11 @@ def spell_number(number: float) -> str:
     if number != 0 and not 1e-3 <= abs(number) < 1e16:
         return format(Decimal(repr(number)).normalize(), "e")
     return repr(number)
+
+
+def quoted(text: str) -> str:
+    spelled = json.dumps(text, ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", spelled)
 
 
 def is_number(value: Any) -> bool:

@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from rollscope.config import _json
-from rollscope.config._scalars import is_number
+from rollscope.config._scalars import is_number, quoted
 from rollscope.config._tree import Node
 
 _TAGGED_FLOAT = re.compile(r"(?:&\S+\s+)?!!float\s+(?:&\S+\s+)?")
@@ -27,7 +27,7 @@ def replace(text: str, node: Node, value: Any, *, is_json: bool) -> str | None:
 
     new = _yaml.spell(value)
     if isinstance(value, str) and old.endswith('"'):
-        new = _yaml.quoted(value)
+        new = quoted(value)
     elif isinstance(value, str) and old.endswith("'") and value.isprintable():
         new = "'" + value.replace("'", "''") + "'"
     if (tag := _TAGGED_FLOAT.match(old)) and is_number(value):

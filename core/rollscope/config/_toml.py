@@ -30,12 +30,26 @@ def parse(text: str) -> dict[str, Any]:
     return data
 
 
-def edited(text: str, path: KeyPath, value: Any) -> str:
-    """Set a value whose parent exists, or remove it if `value` is ABSENT."""
-    _refuse_none(path, value)
+def fresh(data: dict[str, Any]) -> str:
+    _refuse_none((), data)
+    return tomlkit.dumps(data)
+
+
+def edited(text: str, path: KeyPath, value: Any) -> str | None:
+    """Set a value, or remove it if ABSENT. None if its parent has to be rewritten instead."""
     if not path:
-        return tomlkit.dumps(value)
+        return fresh(value)
+    _refuse_none(path, value)
     document = tomlkit.parse(text)
+    try:
+        _change(document, path, value)
+    except (TOMLKitError, ValueError, TypeError):
+        # An array of tables, for one, takes nothing but tables.
+        return None
+    return tomlkit.dumps(document)
+
+
+def _change(document: Any, path: KeyPath, value: Any) -> None:
     parent, key = _parent(document, path), path[-1]
     inline = isinstance(parent, Array | InlineTable)
     if value is ABSENT:
@@ -46,7 +60,6 @@ def edited(text: str, path: KeyPath, value: Any) -> str:
         # A value on one line stays there: as a table it would capture the lines below it.
         stays = inline or (key in parent and not isinstance(parent[key], Table | AoT))
         parent[key] = _inline(value) if stays else value
-    return tomlkit.dumps(document)
 
 
 def line_of(text: str, data: Any, path: KeyPath) -> int | None:
@@ -60,6 +73,8 @@ def line_of(text: str, data: Any, path: KeyPath) -> int | None:
         return line_of(text, data, (*path, 0))
     elif isinstance(value, dict) and value and not isinstance(item, InlineTable):
         return line_of(text, data, (*path, next(iter(value))))
+    elif isinstance(parent, AoT):
+        return None
     else:
         parent[path[-1]] = _MARKER
     marked = tomlkit.dumps(document)

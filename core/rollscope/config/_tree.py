@@ -7,7 +7,7 @@ from typing import Any
 
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 
-MAX_VALUES = 100_000
+MAX_VALUES = 20_000
 TOO_MANY = f"holds more than {MAX_VALUES:,} values, aliases included; this is not a config"
 
 

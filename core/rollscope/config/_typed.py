@@ -9,7 +9,7 @@ from rollscope.config._checking import Schema, check_value, kinds_of
 from rollscope.config._disk import MAX_BYTES
 from rollscope.config._errors import ConfigError
 from rollscope.config._frozen import copied
-from rollscope.config._scalars import is_number, read_number, read_scalar, spell_number
+from rollscope.config._scalars import is_number, quoted, read_number, read_scalar, spell_number
 
 _NONE = ("", "null", "none", "~")
 _INFINITE = ("inf", "+inf", "-inf", "nan")
@@ -95,4 +95,4 @@ def _spelled(value: Any) -> str:
         return "{" + ", ".join(f"{_spelled(k)}: {_spelled(v)}" for k, v in value.items()) + "}"
     if is_number(value):
         return spell_number(value).replace("inf", ".inf").replace("nan", ".nan")
-    return json.dumps(value, ensure_ascii=False)
+    return quoted(value) if isinstance(value, str) else json.dumps(value)

@@ -18,7 +18,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._frozen import MAX_DEPTH, TOO_DEEP
-from rollscope.config._scalars import read_number, read_scalar, spell_number
+from rollscope.config._scalars import quoted, read_number, read_scalar, spell_number
 from rollscope.config._tree import MAX_VALUES, TOO_MANY, Node, error_at, line_at, repeated_key
 
 _STANDARD = "tag:yaml.org,2002:"
@@ -26,7 +26,6 @@ _DATA_TAGS = {"", "!", "map", "seq", "str", "int", "float", "bool", "null", "tim
 _DATA_TAGS |= {"python/tuple"}  # What PyYAML writes for any tuple.
 _AFTER_KEY = re.compile(r"[ \t]*:")
 _BARE = re.compile(r"[A-Za-z_/][\w./+-]*(?: [\w./+-]+)*", re.ASCII)
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 def parse(text: str) -> tuple[Node, list[Fault]]:
@@ -191,11 +190,6 @@ def spell(value: Any) -> str:
         # PyYAML reads 3e-4 as text: it wants the point.
         return re.sub(r"^(-?\d)e", r"\1.0e", spell_number(value))
     return json.dumps(value)
-
-
-def quoted(text: str) -> str:
-    spelled = json.dumps(text, ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", spelled)
 
 
 def spell_block(mapping: dict[Any, Any], indent: int) -> str:
