@@ -67,7 +67,8 @@ TEXTS = {"yaml": YAML, "json": JSON, "toml": TOML}
 
 @pytest.mark.parametrize("form", TEXTS)
 @pytest.mark.parametrize(
-    ("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")]
+    ("newline", "encoding"),
+    [("\n", "utf-8"), ("\r", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")],
 )
 def test_a_file_keeps_its_bytes_line_ends_and_encoding(tmp_path, form, newline, encoding):
     path, raw = tmp_path / f"a.{form}", TEXTS[form].replace("\n", newline).encode(encoding)

@@ -94,6 +94,9 @@ BAD_FILES = [
     ("a.toml", "lr = 1\ngamma =\n", "a.toml:2: not valid TOML"),
     ("a.toml", "a = " + "[" * 50_000, "nested more than"),
     ("a.toml", "a" + ".a" * 40 + " = 1", "a.toml: nested more than 32"),
+    ("a.yaml", "```yaml\nlr: 1\n```\n", "a.yaml:1: ``` is Markdown"),
+    ("a.yaml", "lr:\xa01\ngamma: 1\n", "a.yaml:1: has a no-break space"),
+    ("a.json", " \n", "a.json: is empty"),
     ("a.ini", "", "a.ini: a config file's name must end in"),
 ]
 
@@ -217,3 +220,7 @@ def test_a_file_that_was_valid_only_with_overrides_keeps_its_comments(write, tmp
     path = write("a.yaml", "minibatch_size: 4096 # big\n")
     PPO.from_file(path, ["train_batch_size=8192"]).save(path)
     assert (tmp_path / path).read_text() == "minibatch_size: 4096 # big\ntrain_batch_size: 8192\n"
+
+
+def test_a_section_with_no_entries_is_an_empty_mapping(write):
+    assert PPO.from_file(write("a.yaml", "env_config:\n  # size: 8\n")) == PPO()

@@ -229,7 +229,7 @@ class AlgorithmConfig(Config):
     @classmethod
     def _overrides_of_a_config(cls, overrides: Any) -> Any:
         if not isinstance(overrides, Config):
-            return {} if overrides is None else overrides
+            return overrides
         return {k: v for k, v in overrides.items() if not k.startswith("evaluation_")}
 
     @field_validator("evaluation_overrides")
@@ -282,8 +282,9 @@ class AlgorithmConfig(Config):
         own = super()._cross_faults()
         if self._policy is not None:
             return own
+        differing = [policy for policy, spec in self.policies.items() if spec.overrides]
         derivations: list[tuple[int, Callable[[], object]]] = [
-            *((3, functools.partial(self.policy_config, policy)) for policy in self.policies),
+            *((3, functools.partial(self.policy_config, policy)) for policy in differing),
             (1, lambda: self.evaluation_config),
         ]
         faults = list(own)

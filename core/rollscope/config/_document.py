@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +43,7 @@ class Document:
         self.doubts: list[Fault] = []
         """Repeated keys (the last is used) and tags that ask for code (read as plain data)."""
         self._mark = b""
-        self._crlf = False
+        self._newline = "\n"
         self._text = ""
         self._root = Node(0, 0, {})
         self.text = text
@@ -73,14 +74,20 @@ class Document:
 
     @property
     def text(self) -> str:
-        return self._text.replace("\n", "\r\n") if self._crlf else self._text
+        return self._text.replace("\n", self._newline)
 
     @text.setter
     def text(self, text: str) -> None:
-        crlf = 0 < text.count("\r\n") == text.count("\n")
+        # Edits are made with plain line ends. A file that mixes them is left as it is.
+        ends = set(re.findall(r"\r\n?|\n", text))
+        newline = ends.pop() if len(ends) == 1 else "\n"
+        text = text.replace(newline, "\n")
         with self._all_or_nothing():
-            self._read(text.replace("\r\n", "\n") if crlf else text)
-        self._crlf = crlf
+            try:
+                self._read(text)
+            except ConfigError as error:
+                raise ConfigError(*(_if_pasted(fault, text) for fault in error.faults)) from None
+        self._newline = newline
 
     @property
     def data(self) -> dict[Any, Any]:
@@ -240,6 +247,19 @@ class Document:
             return _splice.insert(text, node, rest[0], value, is_json=is_json)
         is_mapping = isinstance(node.value, dict)
         return _splice.override_alias(text, node, rest[0], value) if is_mapping else None
+
+
+def _if_pasted(fault: Fault, text: str) -> Fault:
+    """Name the cause of a syntax error if it came with text copied from a web page."""
+    if fault.line is None or not fault.message.startswith("not valid"):
+        return fault
+    # A parser may notice only on the next line.
+    for number, line in list(enumerate(text.split("\n"), start=1))[: fault.line][-2:]:
+        if line.startswith("```"):
+            return Fault((), "``` is Markdown; remove it", line=number)
+        if re.search(r"^ *\xa0|[:=]\xa0|\xa0[:=]", line):
+            return Fault((), "has a no-break space; type an ordinary one", line=number)
+    return fault
 
 
 def _with_entry(parent: Any, path: KeyPath, value: Any) -> Any:

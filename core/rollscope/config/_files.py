@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 
 from rollscope.config._document import Document, Format, format_of
-from rollscope.config._errors import ConfigError, KeyPath
+from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._field import default_of, names_of
 from rollscope.config._merging import Whole, merged, nested, with_text_as_written
 from rollscope.config._overrides import read_overrides
@@ -31,7 +31,11 @@ class Source(NamedTuple):
 
 
 def load(cls: type[C], path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> C:
-    return from_document(cls, Document.open(path), overrides)
+    document = Document.open(path)
+    if not document.text.strip():
+        # What a failed export leaves. Training on the defaults would hide it.
+        raise ConfigError(Fault((), "is empty; set a field in it, or load no file", document.name))
+    return from_document(cls, document, overrides)
 
 
 def from_document(cls: type[C], document: Document, overrides: Iterable[str] = ()) -> C:

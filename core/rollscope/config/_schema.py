@@ -33,6 +33,9 @@ class _Generator(GenerateJsonSchema):
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {"type": "string", "x-code": True}
 
+    def is_subclass_schema(self, schema: Any) -> dict[str, Any]:
+        return self.handle_invalid_for_json_schema(schema, "a class")
+
     def encode_default(self, dft: Any) -> Any:
         return to_plain(dft)
 

@@ -43,8 +43,8 @@ def edited(text: str, path: KeyPath, value: Any) -> str | None:
     document = tomlkit.parse(text)
     try:
         _change(document, path, value)
-    except (TOMLKitError, ValueError, TypeError):
-        # An array of tables, for one, takes nothing but tables.
+    except Exception:
+        # An array of tables takes nothing but tables, and tomlkit 0.12 trips over a removed key.
         return None
     return tomlkit.dumps(document)
 

@@ -41,7 +41,10 @@ def checked_value(value: Any, convert: Callable[[Any], Any], marks: Mapping[str,
         value = value.item()
     try:
         result = convert(value)
-    except ValidationError:
+    except ValidationError as error:
+        if value is None and error.errors()[0]["type"] == "dict_type":
+            # A YAML section whose entries are all commented out.
+            return convert({})
         # pydantic reads "5e4" as a float but not as an integer.
         number = read_number(value.strip()) if isinstance(value, str) else None
         if number is None:
