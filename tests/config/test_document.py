@@ -212,6 +212,7 @@ def test_edits_do_to_the_text_what_they_do_to_a_dict(form, draw):
         parent[path[-1]] = copy.deepcopy(value)
         document.set(path, value)
     assert same(document.data, model)
+    assert form == "json" or "# Mazes" in document.text
     assert same(READERS[form](document.text), model)
 
 
@@ -225,3 +226,10 @@ def test_damaged_text_is_read_or_refused_but_raises_nothing_else(form, start, cu
         document = Document(text[:start] + junk + text[start + cut :], form)
         document.set(("added",), 1)
         assert document.get(("added",)) == 1
+
+
+def test_the_first_entry_of_an_empty_document_keeps_its_comments():
+    for text, edited in [("# a\n", "# a\nx: 1\n"), ("{} # a\n", "{x: 1} # a\n")]:
+        document = Document(text)
+        document.set(("x",), 1)
+        assert document.text == edited

@@ -191,7 +191,7 @@ class Document:
             return
         if not self._text.strip() and not path:
             self._read(_fresh_text(new, self.format))
-        elif isinstance(old, dict) and isinstance(new, dict) and (old or not path) and new:
+        elif isinstance(old, dict) and isinstance(new, dict) and (not path or (old and new)):
             for key in [*new, *(key for key in old if key not in new)]:
                 self._update((*path, key), new.get(key, ABSENT))
         elif isinstance(old, list) and isinstance(new, list) and old and new:
@@ -205,7 +205,7 @@ class Document:
         parent = lookup(self._root.value, path[:-1])
         wanted = _with_entry(parent, path, value) if path else value
         before = self._text, self._root, self.doubts
-        if isinstance(parent, dict | list) and (text := self._edited(path, value)) is not None:
+        for text in self._edits(path, value) if isinstance(parent, dict | list) else ():
             with contextlib.suppress(ConfigError):
                 self._read(text)
                 now = lookup(self._root.value, path[:-1])
@@ -214,13 +214,13 @@ class Document:
                 ):
                     return
             self._text, self._root, self.doubts = before
-        if len(path) < 2 and "&" in self._text and self.format == "yaml":
-            message = "cannot be changed without breaking an anchor or merge; edit the text instead"
-            raise ConfigError(Fault(path, message))
-        if path and (len(path) > 1 or self.format != "yaml" or not wanted):
+        if len(path) > 1:
             self._write(path[:-1], wanted)
-        else:
+        elif self.format == "json" or not wanted or not re.search("[#&]", self._text):
             self._read(_fresh_text(wanted, self.format))
+        else:
+            message = "cannot be changed without losing comments or anchors; edit the text instead"
+            raise ConfigError(Fault(path, message))
 
     def _follows(self, path: KeyPath, value: Any, parent: Any) -> bool:
         """Whether the edit took, though siblings that alias it may have moved with it."""
@@ -229,11 +229,15 @@ class Document:
         took = same(lookup(now, path[-1:]), value)
         return self.format == "yaml" and bool(path) and took and len(now) == size
 
-    def _edited(self, path: KeyPath, value: Any) -> str | None:
+    def _edits(self, path: KeyPath, value: Any) -> Iterable[str]:
         if self.format == "toml":
             from rollscope.config import _toml
 
-            return _toml.edited(self._text, path, value)
+            return _toml.edits(self._text, path, value)
+        text = self._spliced(path, value)
+        return () if text is None else (text,)
+
+    def _spliced(self, path: KeyPath, value: Any) -> str | None:
         text, is_json = self._text, self.format == "json"
         node, rest = self._root.nearest(path, own=True)
         if value is ABSENT:

@@ -74,7 +74,9 @@ def insert(text: str, parent: Node, key: Any, value: Any, *, is_json: bool) -> s
             newline = "\r\n" if text.startswith("\r", end) else "\n"
             return text[:end] + newline + lines + text[end:]
     if last is None:
-        return None
+        close = parent.end - 1
+        empty = not parent.merges and text[close : parent.end] in ("}", "]")
+        return text[:close] + entry + text[close:] if empty else None
     lead = text[_line_start(text, last.entry_start) : last.entry_start]
     if lead.strip():
         return f"{text[: last.end]}, {entry}{text[last.end :]}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
@@ -35,18 +36,20 @@ def fresh(data: dict[str, Any]) -> str:
     return tomlkit.dumps(data)
 
 
-def edited(text: str, path: KeyPath, value: Any) -> str | None:
-    """Set a value, or remove it if ABSENT. None if its parent has to be rewritten instead."""
-    if not path:
-        return fresh(value)
+def edits(text: str, path: KeyPath, value: Any) -> Iterator[str]:
+    """Texts in which the value may be set (or removed, if ABSENT), the least changed first."""
     _refuse_none(path, value)
-    document = tomlkit.parse(text)
-    try:
-        _change(document, path, value)
-    except Exception:
-        # An array of tables takes nothing but tables, and tomlkit 0.12 trips over a removed key.
-        return None
-    return tomlkit.dumps(document)
+    for steps in ([value], [ABSENT, value]) if path else ():
+        edited = text
+        try:
+            for step in steps:
+                document = tomlkit.parse(edited)
+                _change(document, path, step)
+                edited = tomlkit.dumps(document)
+        except Exception:
+            # An array of tables takes only tables, and tomlkit 0.12 trips over a removed key.
+            continue
+        yield edited
 
 
 def _change(document: Any, path: KeyPath, value: Any) -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,10 +30,8 @@ _BARE = re.compile(r"[A-Za-z_/][\w./+-]*(?: [\w./+-]+)*", re.ASCII)
 def parse(text: str) -> tuple[Node, list[Fault]]:
     """Return the tree, and what is doubtful in it. Raises ConfigError."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            reader = _Reader(text)
-            return reader.document(), reader.doubts
+        reader = _Reader(text)
+        return reader.document(), reader.doubts
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = error.problem or error.context
