@@ -1,0 +1,311 @@
+"""The replay buffer: storage, a sampler and a generator behind one lock."""
+
+import copy
+import dataclasses
+import math
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from rollscope.replay._arguments import checked_priorities, whole
+from rollscope.replay._batch import Batch
+from rollscope.replay._fields import Field, KeyPath, as_value, branch, key_path, label, leaves
+from rollscope.replay._file import read_state, write_state
+from rollscope.replay._memory import check_room
+from rollscope.replay._ring import Ring
+from rollscope.replay._sampler import EmptyBufferError, Sampler
+from rollscope.replay._storage import Storage, allocate
+from rollscope.replay._uniform import RandomSampler
+
+_FORMAT = 1
+
+
+class ReplayBuffer:
+    """Holds the newest items written to it, and samples batches of them as tensors.
+
+    An item is a nested mapping of numbers, arrays or tensors. The first write fixes its keys,
+    shapes and dtypes, and allocates the storage. Every method may be called from any thread, and
+    one that raises leaves the buffer as it was.
+
+    Args:
+        capacity: Items held; or `(steps, envs, ...)`, for writes that carry those further leading
+            dimensions. Slots then number the items row by row: `step * envs + env`.
+        sampler: A sampler that serves no other buffer; `RandomSampler()` by default.
+        batch_size: The default for `sample`, and the size of the batches in iteration.
+        seed: For the buffer's own generator. None takes entropy from the system.
+        device: Where items are stored and batches are returned; the CPU by default.
+
+    Raises:
+        TypeError, ValueError: A count is not a positive integer, or the sampler is taken.
+        MemoryError: Even the bookkeeping for this capacity cannot fit.
+    """
+
+    def __init__(
+        self,
+        capacity: int | tuple[int, ...],
+        sampler: Sampler | None = None,
+        *,
+        batch_size: int | None = None,
+        seed: int | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        sizes = capacity if isinstance(capacity, tuple | list) and capacity else (capacity,)
+        self._shape = tuple(whole("capacity", size) for size in sizes)
+        self._step_shape = self._shape[1:]
+        self._ring = Ring(
+            capacity=math.prod(self._shape),
+            width=math.prod(self._step_shape),
+            batch_size=None if batch_size is None else whole("batch_size", batch_size),
+        )
+        # Named, so that a saved state outlives a change of NumPy's default.
+        bits = np.random.PCG64(None if seed is None else whole("seed", seed, 0))
+        self._rng = np.random.Generator(bits)
+        # An allocation fails now on a missing device, and pins "cuda" to one card for all threads.
+        self._device = torch.empty(0, device="cpu" if device is None else device).device
+        check_room(self._ring.capacity, 0, self._device)
+        self._storage: Storage | None = None
+        self._sampler = RandomSampler() if sampler is None else sampler
+        if not isinstance(self._sampler, Sampler):
+            raise TypeError(f"sampler must be an object such as RandomSampler(), not {sampler!r}")
+        self._sampler._attach(self._ring)
+
+    @property
+    def capacity(self) -> int:
+        """The number of slots, over all leading dimensions."""
+        return self._ring.capacity
+
+    @property
+    def sampler(self) -> Sampler:
+        """The sampler that chooses the batches."""
+        return self._sampler
+
+    def __len__(self) -> int:
+        """The number of items held, without those that a `ConsumingSampler` has used up."""
+        with self._ring.lock:
+            return self._sampler._live()
+
+    def add(self, item: Mapping[str, Any]) -> None:
+        """Copy in one item; or one step of all environments, for a capacity of `(steps, envs)`.
+
+        Raises:
+            ValueError: Keys or shapes differ from the first write's, or an integer does not fit.
+            TypeError: A value is not numeric, or of a kind that its field would truncate.
+            MemoryError: On the first write, the capacity cannot fit; the message has the figure.
+        """
+        lead = self._step_shape
+        with self._ring.lock:
+            storage, rows = self._conform(item, lead)
+            where = self._sampler._place(self._ring.width) if lead else self._sampler._place_one()
+            storage.write(where, rows)
+
+    def extend(self, items: Mapping[str, Any]) -> None:
+        """Copy in what `add` takes, stacked along a new first dimension, oldest first.
+
+        Of more than the capacity, the newest are kept. Raises what `add` does.
+        """
+        steps = _count_steps(leaves(items))
+        count, capacity = steps * self._ring.width, self._ring.capacity
+        if not count:
+            return
+        with self._ring.lock:
+            storage, rows = self._conform(items, (steps, *self._step_shape))
+            if count > capacity:
+                rows = [values[-capacity:] for values in rows]
+            storage.write(self._sampler._place(count), rows)
+
+    def _conform(self, data: Mapping[str, Any], lead: tuple[int, ...]) -> tuple[Storage, list[Any]]:
+        if self._storage is not None:
+            return self._storage, self._storage.conform(data, lead)
+        storage = self._allocate(leaves(data), len(lead))
+        rows = storage.conform(data, lead)
+        self._sampler._start(storage)
+        self._storage = storage
+        return storage, rows
+
+    def _allocate(self, flat: dict[KeyPath, Any], leading: int) -> Storage:
+        if not flat:
+            raise ValueError("the item has no values; give it at least one key")
+        fields = [Field.of(path, given, leading) for path, given in flat.items()]
+        return allocate(fields, self._ring.capacity, self._device)
+
+    def sample(self, n: int | None = None) -> Batch:
+        """Return a batch of `n` items, `batch_size` by default; short only if the sampler runs out.
+
+        Raises:
+            EmptyBufferError: There is nothing that the sampler may return.
+            TypeError, ValueError: `n` is not a positive integer, or does not suit the sampler.
+        """
+        count = self._batch_size() if n is None else whole("the batch size", n)
+        with self._ring.lock:
+            return self._sample(count)
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Yield batches of `batch_size` until the sampler runs out, which most never do.
+
+        With `SamplerWithoutReplacement` that is the rest of one epoch. A buffer whose items are
+        all consumed yields nothing. Raises what `sample` does.
+        """
+        count, ran_out = self._batch_size(), False
+        while not ran_out:
+            with self._ring.lock:
+                if self._ring.position and not self._sampler._live():
+                    return
+                batch, ran_out = self._sample(count), self._sampler.ran_out
+            yield batch
+
+    def _batch_size(self) -> int:
+        if self._ring.batch_size is None:
+            raise ValueError("no batch size: pass batch_size to ReplayBuffer, or call sample(n)")
+        return self._ring.batch_size
+
+    def _sample(self, count: int) -> Batch:
+        if self._storage is None or not self._sampler._live():
+            cause = ": all its items are consumed" if self._ring.position else ""
+            raise EmptyBufferError(f"the replay buffer is empty{cause}; add items before sampling")
+        slots, weights = self._sampler._draw(count, self._rng)
+        batch = self._storage.gather(slots)
+        if weights is not None:
+            batch.weight = torch.from_numpy(weights).to(self._device)
+        return batch
+
+    def update_priorities(
+        self, index: torch.Tensor | ArrayLike, p: torch.Tensor | ArrayLike
+    ) -> None:
+        """Give each slot in `index` its priority in `p`, or all of them the one number `p`.
+
+        A slot given twice takes its last priority. Samplers other than `PrioritizedSampler` check
+        the arguments and then ignore them.
+
+        Raises:
+            ValueError: A priority is NaN, infinite or negative, or their number is wrong.
+            IndexError: A slot has not been written.
+            TypeError: `index` does not hold integers, or `p` real numbers.
+        """
+        # Outside the lock: reading from a device waits for it, and a collector should not.
+        index, p = (x.cpu() if isinstance(x, torch.Tensor) else x for x in (index, p))
+        with self._ring.lock:
+            slots, priorities = checked_priorities(index, p, self._ring.filled)
+            if len(slots):
+                self._sampler._prioritize(slots, priorities)
+
+    def clear(self) -> None:
+        """Drop all items and any epoch under way. Layout, settings and generator carry on."""
+        with self._ring.lock:
+            self._ring.position = 0
+            if self._storage is not None:
+                self._sampler._start(self._storage)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Copy the items, the sampler and the generator into plain values and CPU tensors."""
+        with self._ring.lock:
+            ring, storage = self._ring, self._storage
+            return {
+                "format": _FORMAT,
+                "shape": list(self._shape),
+                "batch_size": ring.batch_size,
+                "position": ring.position,
+                "generator": dict(self._rng.bit_generator.state),
+                "sampler": type(self._sampler).__name__,
+                "settings": copy.deepcopy(self._sampler._settings()),
+                "progress": self._sampler._progress() if storage else {},
+                "fields": [
+                    [list(path), storage.column(path)[: ring.filled].to("cpu", copy=True)]
+                    for path in storage.fields
+                ]
+                if storage
+                else [],
+            }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Become a copy of the buffer that gave `state`, the sampler's settings included.
+
+        The device stays, and so does a batch size that this buffer was given.
+
+        Raises:
+            ValueError: The state is damaged, or from another capacity or kind of sampler.
+            MemoryError: The items cannot fit.
+        """
+        with self._ring.lock:
+            try:
+                self._restore(state)
+            except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                raise ValueError(
+                    f"cannot restore the replay buffer: {cause}; use the whole state of a buffer "
+                    "with the same capacity and kind of sampler"
+                ) from error
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        for key, name, own in (
+            ("format", "format", _FORMAT),
+            ("shape", "capacity", list(self._shape)),
+            ("sampler", "sampler", type(self._sampler).__name__),
+        ):
+            if state[key] != own:
+                raise ValueError(f"the saved {name} is {state[key]}, not {own}")
+        # All is built aside and taken over at the end, so that a fault changes nothing.
+        ring = dataclasses.replace(self._ring, position=whole("position", state["position"], 0))
+        if ring.position >= 2**62:
+            raise ValueError(f"the write cursor cannot be at {ring.position}")
+        if ring.batch_size is None and state["batch_size"] is not None:
+            ring.batch_size = whole("batch_size", state["batch_size"])
+        bits = np.random.PCG64(0)
+        bits.state = state["generator"]
+        sampler = copy.copy(self._sampler)
+        sampler._ring = ring
+        sampler._configure(**state["settings"])
+        items: dict[str, Any] = {}
+        for keys, rows in state["fields"]:
+            path = key_path("a field", keys)
+            branch(items, path[:-1])[path[-1]] = rows
+        storage = self._allocate(leaves(items), 1) if items or ring.position else None
+        if storage is not None:
+            storage.write(slice(ring.filled), storage.conform(items, (ring.filled,)))
+            sampler._start(storage)
+            sampler._resume(state["progress"])
+        elif self._storage is not None:
+            sampler._start(self._storage)
+
+        self._ring.position, self._ring.batch_size = ring.position, ring.batch_size
+        vars(self._sampler).update(vars(sampler), _ring=self._ring)
+        self._storage, self._rng = storage, np.random.Generator(bits)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `state_dict()` to one file, replacing any other only once it is complete."""
+        write_state(self.state_dict(), Path(path))
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Restore what `save` wrote, as `load_state_dict` does. Nothing in the file is run.
+
+        Raises:
+            OSError: The file cannot be read.
+            ValueError: It is damaged, or from another capacity or kind of sampler.
+        """
+        self.load_state_dict(read_state(Path(path)))
+
+
+def _count_steps(flat: dict[KeyPath, Any]) -> int:
+    """The length of the values' first dimension."""
+    steps = None
+    for path, given in flat.items():
+        shape = as_value(path, given).shape
+        if not shape:
+            raise ValueError(f"{label(path)} is a single number; stack items, or use add()")
+        # The others are checked against the first when they are written, and none are if it is 0.
+        if steps is None:
+            steps = shape[0]
+        elif shape[0]:
+            raise ValueError(
+                f"{label(path)} has {shape[0]} items, but the first key has none; "
+                "make them equally long"
+            )
+        if steps:
+            break
+    if steps is None:
+        raise ValueError("the items have no values; give them at least one key")
+    return steps

@@ -1,0 +1,137 @@
+"""Sampling that uses items up and hands their slots to new ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rollscope.replay._arguments import Slots, on_host, whole
+from rollscope.replay._pool import Pool
+from rollscope.replay._ring import Ring
+from rollscope.replay._sampler import Draw, Sampler, saved_array, snapshot
+from rollscope.replay._storage import Storage
+
+
+class ConsumingSampler(Sampler):
+    """Draws distinct live items uniformly, and retires each after `max_sample_count` draws.
+
+    A batch is short when fewer items are live. Writes take consumed slots first, in the order
+    they were consumed, and only then go on from the cursor. `len(buffer)` counts live items.
+
+    Raises:
+        TypeError, ValueError: `max_sample_count` is not a positive integer.
+    """
+
+    def __init__(self, max_sample_count: int = 1) -> None:
+        self._configure(max_sample_count=max_sample_count)
+        self._pool = Pool(0)
+        self._batch_size = 1
+
+    @property
+    def remaining_batches(self) -> int:
+        """Live items over the batch size last asked for, rounded up."""
+        with self._locked():
+            return -(-self._pool.size // self._batch_size)
+
+    def _attach(self, ring: Ring) -> None:
+        super()._attach(ring)
+        self._batch_size = ring.batch_size or 1
+
+    def _start(self, storage: Storage) -> None:
+        super()._start(storage)
+        capacity = self._ring.capacity
+        self._pool = Pool(capacity)
+        self._draws = np.zeros(capacity, dtype=np.min_scalar_type(self._limit))
+        # A circular queue of consumed slots. Every filled slot is either here or in the pool.
+        self._queue = np.zeros(capacity, dtype=np.int64)
+        self._head = self._consumed = 0
+
+    def _live(self) -> int:
+        return self._pool.size
+
+    def _queued(self, start: int, count: int) -> slice | Slots:
+        start = (self._head + start) % len(self._queue)
+        if start + count <= len(self._queue):
+            return slice(start, start + count)
+        return np.arange(start, start + count, dtype=np.int64) % len(self._queue)
+
+    def _place_one(self) -> int:
+        ring, pool = self._ring, self._pool
+        if self._consumed:
+            slot = int(self._queue[self._head])
+            self._head = (self._head + 1) % ring.capacity
+            self._consumed -= 1
+        else:
+            slot = ring.position % ring.capacity
+            ring.position += 1
+        # With every slot live, the item replaces one that is in the pool already.
+        if pool.size < ring.capacity:
+            pool.slots[pool.size] = slot
+            pool.size += 1
+        self._draws[slot] = 0
+        self._ran_out = False
+        return slot
+
+    def _place(self, count: int) -> Slots:
+        ring = self._ring
+        count = min(count, ring.capacity)
+        slots = self._queue[self._queued(0, min(count, self._consumed))].copy()
+        self._head = (self._head + len(slots)) % ring.capacity
+        self._consumed -= len(slots)
+        self._pool.add(slots)
+        if len(slots) < count:
+            # The cursor steps over the slots that this very write has just taken.
+            ahead = np.arange(ring.position, ring.position + count, dtype=np.int64)
+            if len(slots):
+                ahead = ahead[~np.isin(ahead % ring.capacity, slots)][: count - len(slots)]
+            self._pool.add(ahead[ahead < ring.capacity])
+            ring.position = int(ahead[-1]) + 1
+            slots = np.concatenate([slots, ahead % ring.capacity])
+        self._draws[slots] = 0
+        self._ran_out = False
+        return slots
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Draw:
+        places = self._pool.pick(count, rng)
+        spent = slots = self._pool.slots[places]
+        if self._limit > 1:
+            draws = self._draws[slots] + 1
+            self._draws[slots] = draws
+            last = draws == self._limit
+            places, spent = places[last], slots[last]
+        self._pool.remove(places)
+        self._queue[self._queued(self._consumed, len(spent))] = spent
+        self._consumed += len(spent)
+        self._batch_size = count
+        self._ran_out = not self._pool.size
+        return slots, None
+
+    def _settings(self) -> dict[str, Any]:
+        return {"max_sample_count": self._limit}
+
+    def _configure(self, **settings: Any) -> None:
+        limit = whole("max_sample_count", settings["max_sample_count"])
+        if limit >= 2**63:
+            raise ValueError(f"max_sample_count must be below 2**63, not {limit}")
+        self._limit = limit
+
+    def _progress(self) -> dict[str, Any]:
+        return {
+            "live": snapshot(self._pool.slots[: self._pool.size]),
+            "consumed": snapshot(self._queue[self._queued(0, self._consumed)]),
+            "draws": snapshot(self._draws[: self._ring.filled].astype(np.int64)),
+            "batch_size": self._batch_size,
+            "ran_out": self._ran_out,
+        }
+
+    def _resume(self, progress: Mapping[str, Any]) -> None:
+        filled = self._ring.filled
+        live, consumed = on_host(progress["live"]), on_host(progress["consumed"])
+        if not np.array_equal(np.sort(np.concatenate([live, consumed])), np.arange(filled)):
+            raise ValueError('"live" and "consumed" do not hold each written slot once')
+        self._pool.add(live)
+        self._consumed = len(consumed)
+        self._queue[: len(consumed)] = consumed
+        self._draws[:filled] = saved_array(progress, "draws", filled)
+        self._batch_size = whole("batch_size", progress["batch_size"])
+        self._ran_out = bool(progress["ran_out"])

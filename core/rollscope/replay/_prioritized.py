@@ -1,0 +1,157 @@
+"""Prioritized experience replay."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rollscope.replay._arguments import Slots, non_negative, whole
+from rollscope.replay._sampler import Draw, Sampler, saved_array, snapshot
+from rollscope.replay._storage import Storage
+from rollscope.replay._trees import Floats, Tree, greatest, least, total
+
+# Within these powers of ten, sums and ratios of masses neither overflow nor vanish.
+_MASS_DIGITS = 150
+
+
+class PrioritizedSampler(Sampler):
+    """Draws with replacement, in proportion to `q = (priority + eps) ** alpha`.
+
+    A batch's `weight` is `(q / q_min) ** -beta`, with the least `q` in the buffer, so at most 1.
+    New items get the highest priority seen so far, which starts at 1.
+
+    Args:
+        alpha: 0 draws uniformly, 1 in proportion to priority.
+        beta: 0 leaves the bias, 1 corrects it fully.
+        eps: Above 0, so that an item of priority 0 can still be drawn.
+        max_priority_within_buffer: Give new items the highest priority now in the buffer instead.
+
+    Raises:
+        TypeError, ValueError: A setting is not a finite number in its range.
+    """
+
+    _alpha: float
+    _beta: float
+    _eps: float
+    _within_buffer: bool
+
+    def __init__(
+        self,
+        alpha: float = 0.6,
+        beta: float = 0.4,
+        *,
+        eps: float = 1e-8,
+        max_priority_within_buffer: bool = False,
+    ) -> None:
+        self._configure(
+            alpha=alpha, beta=beta, eps=eps, max_priority_within_buffer=max_priority_within_buffer
+        )
+        self._highest = 1.0
+        self._known = 0
+
+    @property
+    def alpha(self) -> float:
+        """The exponent on priorities. Changing it takes one pass over the buffer."""
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        alpha = non_negative("alpha", value)
+        with self._locked():
+            _check_range(self._highest, self._eps, alpha)
+            changed, self._alpha = alpha != self._alpha, alpha
+            if changed and self._known:
+                slots = np.arange(min(self._known, self._ring.capacity), dtype=np.int64)
+                self._masses.set(slots, self._mass(self._lows.leaves[slots]))
+
+    @property
+    def beta(self) -> float:
+        """The exponent on importance weights. It can be changed before any batch, for free."""
+        return self._beta
+
+    @beta.setter
+    def beta(self, value: float) -> None:
+        self._beta = non_negative("beta", value)
+
+    def _start(self, storage: Storage) -> None:
+        super()._start(storage)
+        capacity = self._ring.capacity
+        self._masses = Tree(capacity, total, 0.0)
+        # Its leaves are the priorities as given, which a change of alpha needs.
+        self._lows = Tree(capacity, least, math.inf)
+        self._highs = Tree(capacity, greatest, 0.0) if self._within_buffer else None
+        self._highest = 1.0
+        # The trees cover writes up to this position of the cursor.
+        self._known = 0
+
+    def _mass(self, priorities: Floats) -> Floats:
+        return (priorities + self._eps) ** self._alpha
+
+    def _set(self, slots: Slots, priorities: Floats) -> None:
+        self._masses.set(slots, self._mass(priorities))
+        self._lows.set(slots, priorities)
+        if self._highs is not None:
+            self._highs.set(slots, priorities)
+
+    def _catch_up(self) -> None:
+        if self._known < self._ring.position:
+            slots = self._ring.since(self._known)
+            first = self._highs.top.max() if self._highs and self._known else self._highest
+            self._set(slots, np.full(len(slots), first))
+            self._known = self._ring.position
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Draw:
+        self._catch_up()
+        slots = self._masses.draw(count, rng)
+        weights = (self._masses.leaves[slots] / self._mass(self._lows.top.min())) ** -self._beta
+        return slots, weights.astype(np.float32)
+
+    def _prioritize(self, slots: Slots, priorities: Floats) -> None:
+        highest = max(self._highest, float(priorities.max()))
+        _check_range(highest, self._eps, self._alpha)
+        self._catch_up()
+        self._set(slots, priorities)
+        self._highest = highest
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "alpha": self._alpha,
+            "beta": self._beta,
+            "eps": self._eps,
+            "max_priority_within_buffer": self._within_buffer,
+        }
+
+    def _configure(self, **settings: Any) -> None:
+        self._alpha = non_negative("alpha", settings["alpha"])
+        self._beta = non_negative("beta", settings["beta"])
+        self._eps = non_negative("eps", settings["eps"])
+        self._within_buffer = bool(settings["max_priority_within_buffer"])
+        if not self._eps:
+            raise ValueError("eps must be above 0, or an item of priority 0 is never drawn")
+        _check_range(1.0, self._eps, self._alpha)
+
+    def _progress(self) -> dict[str, Any]:
+        return {
+            "priorities": snapshot(self._lows.leaves[: min(self._known, self._ring.capacity)]),
+            "highest": self._highest,
+            "known": self._known,
+        }
+
+    def _resume(self, progress: Mapping[str, Any]) -> None:
+        self._known = whole("known", progress["known"], 0)
+        self._highest = non_negative("highest", progress["highest"])
+        _check_range(self._highest, self._eps, self._alpha)
+        priorities = saved_array(progress, "priorities", min(self._known, self._ring.filled))
+        if not ((priorities >= 0) & (priorities <= self._highest)).all():
+            raise ValueError('"priorities" has a value that is NaN, negative or above "highest"')
+        self._set(np.arange(len(priorities), dtype=np.int64), priorities.astype(np.float64))
+
+
+def _check_range(highest: float, eps: float, alpha: float) -> None:
+    for extreme in (eps, highest + eps):
+        if abs(math.log10(extreme)) * alpha > _MASS_DIGITS:
+            raise ValueError(
+                f"a priority of {extreme:g} to the power alpha={alpha:g} is out of range; "
+                "clip the priorities, raise eps or lower alpha"
+            )

@@ -1,0 +1,46 @@
+"""Where the next write goes."""
+
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rollscope.replay._arguments import Slots
+
+
+@dataclass(slots=True)
+class Ring:
+    """The write cursor, and what else a buffer shares with its sampler.
+
+    The cursor's position only grows, and position `p` is slot `p % capacity`. A sampler that
+    remembers a position can therefore work out later what was written since, and writes stay cheap.
+    """
+
+    capacity: int
+    # Items in one time step: the number of environments.
+    width: int
+    batch_size: int | None
+    position: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def filled(self) -> int:
+        """Slots from 0 up to this have been written."""
+        return min(self.position, self.capacity)
+
+    @property
+    def oldest(self) -> int:
+        """The position of the oldest item not yet overwritten."""
+        return max(self.position - self.capacity, 0)
+
+    def since(self, position: int) -> Slots:
+        """The slots written from `position` on, oldest first, each once."""
+        return np.arange(max(position, self.oldest), self.position, dtype=np.int64) % self.capacity
+
+    def advance(self, count: int) -> slice | Slots:
+        """Move past `count` slots, at most the capacity, and return them."""
+        start = self.position % self.capacity
+        self.position += count
+        if start + count <= self.capacity:
+            return slice(start, start + count)
+        return self.since(self.position - count)

@@ -1,0 +1,185 @@
+"""Preallocated columns, one for each field, in main memory or on a device."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from rollscope.replay._arguments import Slots, on_host
+from rollscope.replay._batch import Batch
+from rollscope.replay._fields import Field, KeyPath, as_value, branch, label, leaves
+from rollscope.replay._memory import check_room
+
+# An item's nesting, with what each leaf must be at its place.
+_Outline = dict[str, Any]
+
+
+class Storage(ABC):
+    """Rows by slot. A write is two steps, so that a bad one is refused before any row changes."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = {field.path: field for field in fields}
+
+    def conform(self, data: Mapping[str, Any], lead: tuple[int, ...]) -> list[Any]:
+        """Check `lead`-shaped items, and return each field's rows as `write` takes them."""
+        flat = leaves(data)
+        if flat.keys() != self.fields.keys():
+            missing = [path for path in self.fields if path not in flat]
+            unknown = [path for path in flat if path not in self.fields]
+            faults = [f"lacks {label(*missing)}"] if missing else []
+            faults += [f"has the unknown key {label(*unknown)}"] if unknown else []
+            raise ValueError(
+                f"the item {' and '.join(faults)}; "
+                f"every write needs the keys of the first: {label(*self.fields)}"
+            )
+        rows = [self._convert(field, flat[path], lead) for path, field in self.fields.items()]
+        if len(lead) > 1:
+            count = math.prod(lead)
+            return [values.reshape(count, *values.shape[len(lead) :]) for values in rows]
+        return rows
+
+    @abstractmethod
+    def _convert(self, field: Field, given: object, lead: tuple[int, ...]) -> Any: ...
+
+    @abstractmethod
+    def write(self, where: int | slice | Slots, rows: list[Any]) -> None:
+        """Copy conformed rows into distinct slots."""
+
+    @abstractmethod
+    def gather(self, slots: Slots) -> Batch:
+        """Return a copy of the rows in `slots`."""
+
+    @abstractmethod
+    def column(self, path: KeyPath) -> torch.Tensor:
+        """Return all of a field's rows, written or not, without copying."""
+
+    def read(self, path: KeyPath, slots: Slots) -> NDArray[Any]:
+        """Return one field's rows in main memory, flattened to (slots, values)."""
+        column = self.column(path)
+        rows = column.index_select(0, torch.from_numpy(slots).to(column.device))
+        return on_host(rows).reshape(len(slots), -1)
+
+
+class HostStorage(Storage):
+    """NumPy columns: for small rows its indexing costs a fraction of torch's."""
+
+    def __init__(self, fields: Sequence[Field], capacity: int) -> None:
+        super().__init__(fields)
+        self._columns = [np.empty((capacity, *f.shape), f.host_dtype) for f in fields]
+        self._sources = [
+            (f.path[:-1], f.path[-1], column, f.dtype == torch.bfloat16)
+            for f, column in zip(fields, self._columns, strict=True)
+        ]
+        self._outline: _Outline = {}
+        for f in fields:
+            # An int16 array is not ready for a bfloat16 field, though the column is one.
+            ready = None if f.dtype == torch.bfloat16 else f.host_dtype
+            branch(self._outline, f.path[:-1])[f.path[-1]] = (f.shape, ready, f.scalars(), f)
+        self._tensors = {
+            field.path: torch.from_numpy(column).view(field.dtype)
+            for field, column in zip(fields, self._columns, strict=True)
+        }
+
+    def conform(self, data: Mapping[str, Any], lead: tuple[int, ...]) -> list[Any]:
+        rows: list[Any] = []
+        if len(lead) < 2 and self._follow(self._outline, data, lead, rows):
+            return rows
+        return super().conform(data, lead)
+
+    def _follow(
+        self, outline: _Outline, data: object, lead: tuple[int, ...], rows: list[Any]
+    ) -> bool:
+        """Conform plain dicts that have the right keys, or return False.
+
+        This is the path of every step of an environment: it flattens nothing, and passes on
+        untouched the values that need no conversion.
+        """
+        if type(data) is not dict or len(data) != len(outline):
+            return False
+        for key, expected in outline.items():
+            given: Any = data.get(key)
+            if type(expected) is dict:
+                if not self._follow(expected, given, lead, rows):
+                    return False
+                continue
+            shape, dtype, scalars, field = expected
+            kind = type(given)
+            if kind is np.ndarray:
+                ready = given.dtype is dtype and given.shape == lead + shape
+            elif kind in scalars:
+                low, high = scalars[kind]
+                ready = low <= given <= high and not lead
+            elif given is None or kind is dict:
+                return False
+            else:
+                ready = False
+            rows.append(given if ready else self._convert(field, given, lead))
+        return True
+
+    def _convert(self, field: Field, given: object, lead: tuple[int, ...]) -> Any:
+        value = as_value(field.path, given)
+        field.check_shape(value.shape, lead)
+        return field.to_array(value)
+
+    def write(self, where: int | slice | Slots, rows: list[Any]) -> None:
+        # Not zip(strict=True): passing that keyword takes as long as writing two fields.
+        for at, column in enumerate(self._columns):
+            column[where] = rows[at]
+
+    def gather(self, slots: Slots) -> Batch:
+        batch = Batch()
+        for parents, key, column, bfloat16 in self._sources:
+            rows = torch.from_numpy(column.take(slots, 0))
+            parent = branch(batch, parents) if parents else batch
+            parent[key] = rows.view(torch.bfloat16) if bfloat16 else rows
+        batch.index = torch.from_numpy(slots)
+        return batch
+
+    def column(self, path: KeyPath) -> torch.Tensor:
+        return self._tensors[path]
+
+
+class DeviceStorage(Storage):
+    """Torch columns. Slots are chosen on the host, so a gather reads nothing back."""
+
+    def __init__(self, fields: Sequence[Field], capacity: int, device: torch.device) -> None:
+        super().__init__(fields)
+        self._device = device
+        # Collectors often write in inference mode, whose tensors cannot be written outside it.
+        with torch.inference_mode(False):
+            self._columns = {
+                f.path: torch.empty((capacity, *f.shape), dtype=f.dtype, device=device)
+                for f in fields
+            }
+
+    def _convert(self, field: Field, given: object, lead: tuple[int, ...]) -> Any:
+        value = as_value(field.path, given)
+        field.check_shape(value.shape, lead)
+        return field.to_tensor(value).to(self._device)
+
+    def write(self, where: int | slice | Slots, rows: list[Any]) -> None:
+        at = torch.from_numpy(where).to(self._device) if isinstance(where, np.ndarray) else where
+        for column, values in zip(self._columns.values(), rows, strict=True):
+            column[at] = values
+
+    def gather(self, slots: Slots) -> Batch:
+        batch = Batch()
+        batch.index = torch.from_numpy(slots).to(self._device)
+        for path, column in self._columns.items():
+            branch(batch, path[:-1])[path[-1]] = column.index_select(0, batch.index)
+        return batch
+
+    def column(self, path: KeyPath) -> torch.Tensor:
+        return self._columns[path]
+
+
+def allocate(fields: Sequence[Field], capacity: int, device: torch.device) -> Storage:
+    """Make room for `capacity` items, or raise MemoryError."""
+    check_room(capacity, sum(math.prod(f.shape) * f.host_dtype.itemsize for f in fields), device)
+    if device.type == "cpu":
+        return HostStorage(fields, capacity)
+    return DeviceStorage(fields, capacity, device)

@@ -1,0 +1,121 @@
+"""Uniform sampling, with and without replacement."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rollscope.replay._arguments import whole
+from rollscope.replay._pool import Pool, below
+from rollscope.replay._ring import Ring
+from rollscope.replay._sampler import Draw, Sampler, saved_array, snapshot
+from rollscope.replay._storage import Storage
+
+
+class RandomSampler(Sampler):
+    """Draws uniformly, with replacement, and never runs out.
+
+    `RandomSampler(replacement=False, ...)` returns a `SamplerWithoutReplacement(...)`.
+    """
+
+    def __new__(cls, *, replacement: bool = True, **options: bool) -> Any:
+        if not replacement:
+            return SamplerWithoutReplacement(**options)
+        if options:
+            raise TypeError(
+                f"RandomSampler got {', '.join(options)}; it takes drop_last and shuffle, "
+                "and only with replacement=False"
+            )
+        return super().__new__(cls)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Draw:
+        return below(self._ring.filled, count, rng), None
+
+
+class SamplerWithoutReplacement(Sampler):
+    """Draws in epochs, each of which returns once every slot that was filled at its first batch.
+
+    Slots filled during an epoch wait for the next, so writes neither restart nor prolong it.
+
+    Args:
+        drop_last: End an epoch when less than a batch is left, instead of with a short batch.
+            A batch larger than the buffer's length then raises ValueError.
+        shuffle: Draw in a new random order each epoch; otherwise in order of slot.
+    """
+
+    def __init__(self, drop_last: bool = False, shuffle: bool = True) -> None:
+        self._configure(drop_last=drop_last, shuffle=shuffle)
+        self._epoch_size = self._left = 0
+        self._batch_size = 1
+
+    @property
+    def remaining_batches(self) -> int:
+        """Batches of the size last asked for left in this epoch; between epochs, in the next."""
+        with self._locked():
+            left = self._left or (self._live() if hasattr(self, "_ring") else 0)
+            return left // self._batch_size if self._drop_last else -(-left // self._batch_size)
+
+    def _attach(self, ring: Ring) -> None:
+        super()._attach(ring)
+        self._batch_size = ring.batch_size or 1
+
+    def _start(self, storage: Storage) -> None:
+        super()._start(storage)
+        self._epoch_size = self._left = 0
+        # Removing from a pool only swaps, so its first n entries stay a permutation of the first n
+        # slots. An epoch thus starts by setting a size, with no pause to shuffle the whole buffer.
+        self._pool = Pool(self._ring.capacity if self._shuffle else 0)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Draw:
+        filled = self._ring.filled
+        least = count if self._drop_last else 1
+        if filled < least:
+            raise ValueError(
+                f"a batch of {count} is more than the {filled} items in the buffer; "
+                "add more, ask for fewer, or set drop_last=False"
+            )
+        if self._left < least:
+            self._epoch_size = self._left = filled
+        if self._shuffle:
+            self._pool.size = self._left
+            places = self._pool.pick(count, rng)
+            slots = self._pool.slots[places]
+            self._pool.remove(places)
+        else:
+            slots = np.arange(min(count, self._left), dtype=np.int64)
+            slots += self._epoch_size - self._left
+        self._left -= len(slots)
+        self._batch_size = count
+        self._ran_out = self._left < least
+        if self._ran_out:
+            self._left = 0
+        return slots, None
+
+    def _settings(self) -> dict[str, Any]:
+        return {"drop_last": self._drop_last, "shuffle": self._shuffle}
+
+    def _configure(self, **settings: Any) -> None:
+        self._drop_last = bool(settings["drop_last"])
+        self._shuffle = bool(settings["shuffle"])
+
+    def _progress(self) -> dict[str, Any]:
+        return {
+            "order": snapshot(self._pool.slots[: self._epoch_size]),
+            "epoch_size": self._epoch_size,
+            "left": self._left,
+            "batch_size": self._batch_size,
+            "ran_out": self._ran_out,
+        }
+
+    def _resume(self, progress: Mapping[str, Any]) -> None:
+        self._epoch_size = whole("epoch_size", progress["epoch_size"], 0)
+        self._left = whole("left", progress["left"], 0)
+        self._batch_size = whole("batch_size", progress["batch_size"])
+        self._ran_out = bool(progress["ran_out"])
+        if not self._left <= self._epoch_size <= self._ring.filled:
+            raise ValueError("the epoch is larger than the buffer")
+        if self._shuffle:
+            order = saved_array(progress, "order", self._epoch_size)
+            if not np.array_equal(np.sort(order), np.arange(self._epoch_size)):
+                raise ValueError('"order" does not hold each slot of the epoch once')
+            self._pool.slots[: self._epoch_size] = order
