@@ -64,9 +64,9 @@ def branch(root: dict[str, Any], path: KeyPath) -> dict[str, Any]:
 def as_value(path: KeyPath, given: object) -> Value:
     """Return numbers as an array or a detached tensor, without copying where possible."""
     if isinstance(given, torch.Tensor):
-        if given.layout != torch.strided or given.is_nested:
+        if given.layout is not torch.strided or given.is_nested:
             raise TypeError(f"{label(path)} is a sparse or nested tensor; make it dense")
-        return given.detach()
+        return given.detach() if given.requires_grad else given
     try:
         array = np.asarray(given)
     except (ValueError, RuntimeError, TypeError) as error:

@@ -98,7 +98,7 @@ class PrioritizedSampler(Sampler):
         if self._known < self._ring.position:
             slots = self._ring.since(self._known)
             first = self._highs.top.max() if self._highs and self._known else self._highest
-            self._set(slots, np.full(len(slots), first))
+            self._set(slots, np.array([first]))
             self._known = self._ring.position
 
     def _draw(self, count: int, rng: np.random.Generator) -> Draw:

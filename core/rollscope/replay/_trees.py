@@ -58,8 +58,8 @@ class Tree:
         self.leaves = self._levels[0]
         self.top = self._levels[-1]
 
-    def set(self, slots: Slots, values: Floats | float) -> None:
-        """Change leaves; a slot given twice takes its last value."""
+    def set(self, slots: Slots, values: Floats) -> None:
+        """Give leaves a value each, or all the one value; a slot given twice takes its last value."""
         self.leaves[slots] = values
         for groups, parents in zip(self._groups, self._levels[1:], strict=True):
             slots = slots >> _SHIFT
