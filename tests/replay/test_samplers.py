@@ -186,7 +186,7 @@ def test_a_weight_function_that_breaks_the_rules_is_refused(weight_fn):
 
 
 def windows(buffer, length):
-    return set(map(tuple, buffer.sample(length * 500)["id"].reshape(-1, length).tolist()))
+    return set(map(tuple, buffer.sample(length * 3000)["id"].reshape(-1, length).tolist()))
 
 
 ENDS = np.array([0, 0, 1, 0, 1, 0, 0, 0, 0], bool)
@@ -232,3 +232,19 @@ def test_slices_need_a_way_to_tell_episodes_apart():
         filled(replay.SliceSampler(episode_key="episode"), 4)
     with pytest.raises(ValueError, match="not both"):
         replay.SliceSampler(2, num_slices=2)
+
+
+def test_slices_follow_each_environments_own_episodes_as_the_cursor_laps():
+    numbers = np.arange(600).reshape(200, 3)
+    done = np.random.default_rng(0).random((200, 3)) < 0.25
+    buffer = ReplayBuffer((20, 3), replay.SliceSampler(3), seed=0)
+    now = 0
+    for steps in [17, 3, 1, 9, 2, 30, 5, 1, 1, 13] * 2:
+        buffer.extend({"id": numbers[now : now + steps], "done": done[now : now + steps]})
+        now += steps
+        assert windows(buffer, 3) == {
+            tuple(numbers[time : time + 3, env])
+            for time in range(max(now - 20, 0), now - 2)
+            for env in range(3)
+            if not done[time : time + 2, env].any()
+        }

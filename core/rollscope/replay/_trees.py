@@ -59,7 +59,7 @@ class Tree:
         self.top = self._levels[-1]
 
     def set(self, slots: Slots, values: Floats) -> None:
-        """Give leaves a value each, or all the one value; a slot given twice takes its last value."""
+        """Give leaves a value each, or all the same one. A slot given twice takes its last."""
         self.leaves[slots] = values
         for groups, parents in zip(self._groups, self._levels[1:], strict=True):
             slots = slots >> _SHIFT
