@@ -38,6 +38,15 @@ def test_dtypes_and_values_are_kept_through_a_file(name, tmp_path):
         torch.testing.assert_close(batch["y"], values[:, 0], rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32, np.uint64])
+def test_wide_unsigned_integers_serve_as_data_and_as_episode_marks(dtype, make_sampler):
+    top = np.iinfo(dtype).max
+    buffer = ReplayBuffer(4, make_sampler(), seed=0)
+    for _ in range(2):
+        buffer.extend({"x": np.full(3, top, dtype), "done": np.zeros(3, dtype)})
+    assert buffer.sample(2)["x"].tolist() == [top, top]
+
+
 def test_python_numbers_take_torchs_dtypes_and_numpys_keep_theirs():
     buffer = in_order(4)
     for _ in range(2):

@@ -17,6 +17,21 @@ from rollscope.replay._memory import check_room
 # An item's nesting, with what each leaf must be at its place.
 _Outline = dict[str, Any]
 
+# torch holds unsigned integers wider than a byte but cannot index them, so their bits go as signed.
+_SIGNED = {
+    getattr(torch, f"uint{bits}"): getattr(torch, f"int{bits}")
+    for bits in (16, 32, 64)
+    if hasattr(torch, f"uint{bits}")
+}
+
+
+def _indexable(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor
+
+
+def _select(column: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    return _indexable(column).index_select(0, index).view(column.dtype)
+
 
 class Storage(ABC):
     """Rows by slot. A write is two steps, so that a bad one is refused before any row changes."""
@@ -60,7 +75,7 @@ class Storage(ABC):
     def read(self, path: KeyPath, slots: Slots) -> NDArray[Any]:
         """Return one field's rows in main memory, flattened to (slots, values)."""
         column = self.column(path)
-        rows = column.index_select(0, torch.from_numpy(slots).to(column.device))
+        rows = _select(column, torch.from_numpy(slots).to(column.device))
         return on_host(rows).reshape(len(slots), -1)
 
 
@@ -164,13 +179,13 @@ class DeviceStorage(Storage):
     def write(self, where: int | slice | Slots, rows: list[Any]) -> None:
         at = torch.from_numpy(where).to(self._device) if isinstance(where, np.ndarray) else where
         for column, values in zip(self._columns.values(), rows, strict=True):
-            column[at] = values
+            _indexable(column)[at] = _indexable(values)
 
     def gather(self, slots: Slots) -> Batch:
         batch = Batch()
         batch.index = torch.from_numpy(slots).to(self._device)
         for path, column in self._columns.items():
-            branch(batch, path[:-1])[path[-1]] = column.index_select(0, batch.index)
+            branch(batch, path[:-1])[path[-1]] = _select(column, batch.index)
         return batch
 
     def column(self, path: KeyPath) -> torch.Tensor:
