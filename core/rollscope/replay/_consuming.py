@@ -75,7 +75,7 @@ class ConsumingSampler(Sampler):
     def _place(self, count: int) -> Slots:
         ring = self._ring
         count = min(count, ring.capacity)
-        slots = self._queue[self._queued(0, min(count, self._consumed))].copy()
+        slots: Slots = self._queue[self._queued(0, min(count, self._consumed))].copy()
         self._head = (self._head + len(slots)) % ring.capacity
         self._consumed -= len(slots)
         self._pool.add(slots)

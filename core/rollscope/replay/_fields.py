@@ -47,10 +47,11 @@ def leaves(data: object, prefix: KeyPath = ()) -> dict[KeyPath, Any]:
         )
     flat = {}
     for key, value in data.items():
+        path = (*prefix, key)
         if type(value) is np.ndarray or not isinstance(value, Mapping):
-            flat[(*prefix, key)] = value
+            flat[path] = value
         else:
-            flat.update(leaves(value, (*prefix, key)))
+            flat.update(leaves(value, path))
     return flat
 
 
