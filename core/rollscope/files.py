@@ -1,0 +1,25 @@
+"""Replacing a file so that a failure leaves the old one whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path beside `target` to write to, and rename it if the block ends well."""
+    target = target.resolve()  # through a link, so that the link survives
+    draft = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}.partial")
+    draft.touch(exist_ok=False)
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Mergeable statistics: what a training process keeps between two reduces."""

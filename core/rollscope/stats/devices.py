@@ -1,0 +1,103 @@
+"""Values that live on an accelerator, kept there until a reduce so that `log` never waits."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.stats.metric import Metric
+
+_MOST_ENTRIES = 4_096
+_MOST_ELEMENTS = 1 << 22
+
+_Entry = tuple[Metric, Any]  # a flat tensor of our own, or a host array that queues behind one
+
+
+@dataclass
+class _Transfer:
+    """One copy to the host for each device. With no events, the copies are complete."""
+
+    places: list[tuple[Metric, Any, int]]  # for each entry: its device and size, or a host array
+    copies: dict[Any, Any]
+    events: list[Any]
+
+
+class DeviceQueue:
+    def __init__(self, deliver: Callable[[Metric, Floats], None]) -> None:
+        self._deliver = deliver
+        self._entries: list[_Entry] = []
+        self._elements = 0
+        self._under_way: deque[_Transfer] = deque()
+        # Held while waiting for a device, so `add` never blocks on it.
+        self.lock = threading.RLock()
+
+    def __bool__(self) -> bool:
+        return bool(self._entries or self._under_way)
+
+    def add(self, metric: Metric, value: Any) -> None:
+        if isinstance(value, np.ndarray):
+            flat = value.copy()
+        else:
+            torch = sys.modules["torch"]
+            dtype = torch.float32 if value.device.type == "mps" else torch.float64
+            flat = value.detach().to(dtype=dtype, copy=True).reshape(-1)
+        if not len(flat):
+            return
+        self._entries.append((metric, flat))
+        self._elements += len(flat)
+        crowded = len(self._entries) >= _MOST_ENTRIES or self._elements >= _MOST_ELEMENTS
+        if crowded and self.lock.acquire(blocking=False):
+            # Nobody has reduced for long. Start a copy in the background, and take in those
+            # that have arrived, so that memory stays constant.
+            try:
+                self._start(wait=False)
+                while self._under_way and all(e.query() for e in self._under_way[0].events):
+                    self._finish(self._under_way.popleft())
+            finally:
+                self.lock.release()
+
+    def settle(self) -> None:
+        """Deliver everything, with one transfer for each device."""
+        with self.lock:
+            self._start(wait=True)
+            while self._under_way:
+                self._finish(self._under_way.popleft())
+
+    def _start(self, wait: bool) -> None:
+        entries = self._entries[:]
+        del self._entries[: len(entries)]
+        self._elements = 0
+        transfer = _Transfer([], {}, [])
+        by_device: dict[Any, list[Any]] = {}
+        for metric, flat in entries:
+            on_host = isinstance(flat, np.ndarray)
+            transfer.places.append((metric, flat if on_host else flat.device, len(flat)))
+            if not on_host:
+                by_device.setdefault(flat.device, []).append(flat)
+        for device, tensors in by_device.items():
+            torch = sys.modules["torch"]
+            # Only CUDA copies into pinned memory by itself, which a background copy needs.
+            background = not wait and device.type == "cuda"
+            transfer.copies[device] = torch.cat(tensors).to("cpu", non_blocking=background)
+            if background:
+                transfer.events.append(torch.cuda.current_stream(device).record_event())
+        self._under_way.append(transfer)
+
+    def _finish(self, transfer: _Transfer) -> None:
+        for event in transfer.events:
+            event.synchronize()
+        unread = {device: copy.double().numpy() for device, copy in transfer.copies.items()}
+        pieces: dict[Metric, list[Floats]] = {}
+        for metric, place, size in transfer.places:
+            if isinstance(place, np.ndarray):
+                piece = place
+            else:
+                piece, unread[place] = unread[place][:size], unread[place][size:]
+            pieces.setdefault(metric, []).append(piece)
+        for metric, arrays in pieces.items():
+            self._deliver(metric, np.concatenate(arrays))

@@ -1,0 +1,301 @@
+"""The half of a logger that takes values in: `log`, `count` and `timer`."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ContextDecorator
+from itertools import compress
+from typing import Any
+
+from rollscope.arrays import Floats
+from rollscope.notices import Notices
+from rollscope.stats.devices import DeviceQueue
+from rollscope.stats.metric import COUNTER, TIMER, Metric, metric_for
+from rollscope.stats.reducers import settings_from
+from rollscope.stats.report import Settings
+from rollscope.stats.values import (
+    SCALAR_TYPES,
+    Key,
+    as_amount,
+    as_floats,
+    flatten,
+    is_tensor,
+    key_name,
+    on_device,
+)
+
+_FOLD_AT = 2_048
+_SMALL_ARRAY = 64
+
+
+class Misuse(TypeError, ValueError):
+    """What strict mode raises. The message starts with the key."""
+
+
+class Intake:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._notices = Notices()
+        self._lock = threading.RLock()
+        self._forget()
+        _alive.add(self)
+
+    def _forget(self) -> None:
+        self._metrics: dict[str, Metric] = {}
+        self._buffers: list[list[Any]] = []  # in step with `_metrics`, to find new values quickly
+        self._touched: dict[str, Metric] = {}  # keys with folded or merged values this interval
+        self._devices = DeviceQueue(self._add_array)
+        self._close_shortcuts()
+
+    def _close_shortcuts(self) -> None:
+        """Send each key's next value down the slow path, and so through `_admit`."""
+        self._log_buffers: dict[Any, list[float]] = {}
+        self._count_buffers: dict[Any, list[int]] = {}
+        self._known_calls: dict[tuple[Any, ...], Metric] = {}
+
+    def _after_fork(self) -> None:
+        """In a forked child: the pending values are the parent's, and its lock may be held."""
+        self._lock = threading.RLock()
+        self._forget()
+
+    def log(
+        self,
+        key: Key | Mapping[Any, Any],
+        value: Any = None,
+        *,
+        reduce: str | None = None,
+        window: float | None = None,
+        ema_coeff: float | None = None,
+        step: int | None = None,
+    ) -> None:
+        """Log a number, array or tensor under `key`, or each entry of a nested mapping.
+
+        `reduce` is mean (the default), sum, min, max, last, ema, histogram, series or a
+        registered name. `window=N` applies it to the newest N values, across reduces. The first
+        call fixes these for a key. On a run, `step=` publishes as well. Misuse warns once.
+        """
+        if type(value) is float and reduce is None and window is ema_coeff is step is None:
+            try:
+                buffer = self._log_buffers[key]
+            except (KeyError, TypeError):
+                pass
+            else:
+                buffer.append(value)
+                if len(buffer) >= _FOLD_AT:
+                    self._fold_buffers()
+                return
+        if value is None and isinstance(key, Mapping):
+            self._log_mapping(key, reduce, window, ema_coeff, step)
+            return
+        self._log_one(key, value, reduce, window, ema_coeff)
+        if step is not None:
+            self._publish(step)
+
+    def count(self, key: Key, amount: Any = 1) -> None:
+        """Add to a lifetime counter. Integers of any size stay exact."""
+        try:
+            buffer = self._count_buffers.get(key)
+            if buffer is None or type(amount) is not int:
+                self._count_slowly(key, amount)
+                return
+        except Exception as error:
+            self._misused(key, error)
+            return
+        buffer.append(amount)
+        if len(buffer) >= _FOLD_AT:
+            self._fold_buffers()
+
+    def timer(self, key: Key) -> "Timer":
+        """A context manager or decorator that logs the seconds each call takes."""
+        return Timer(self, key)
+
+    def _publish(self, step: int, prefix: str = "") -> None:
+        self._notices.misuse("step", TypeError("step= publishes, which only a run can do"))
+
+    def _admit(self) -> None:
+        """Called before a key takes its first value. Subclasses start up or refuse here."""
+
+    def _log_mapping(
+        self,
+        mapping: Mapping[Any, Any],
+        reduce: str | None,
+        window: float | None,
+        ema_coeff: float | None,
+        step: int | None,
+    ) -> None:
+        for key, value in self._entries(mapping):
+            self._log_one(key, value, reduce, window, ema_coeff)
+        if step is not None:
+            self._publish(step)
+
+    def _entries(self, mapping: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+        try:
+            yield from flatten(mapping)
+        except Exception as error:  # it contains itself, or another thread is changing it
+            self._misused("a mapping", error)
+
+    def _log_one(
+        self,
+        key: Any,
+        value: Any,
+        reduce: str | None,
+        window: float | None,
+        ema_coeff: float | None,
+    ) -> None:
+        try:
+            if type(value) in SCALAR_TYPES:
+                value = float(value)
+            elif not on_device(value):
+                single = is_tensor(value) and value.numel() == 1
+                value = float(value.detach().item()) if single else as_floats(value)
+            metric = self._known_calls.get((key, reduce, window, ema_coeff))
+            self._take(metric or self._metric_for_call(key, reduce, window, ema_coeff), value)
+        except Exception as error:
+            self._misused(key, error)
+
+    def _metric_for_call(
+        self, key: Any, reduce: str | None, window: float | None, ema_coeff: float | None
+    ) -> Metric:
+        name = key_name(key)
+        with self._lock:
+            self._admit()
+            metric = self._metrics.get(name)
+            if metric is None or metric.settings in (COUNTER, TIMER):
+                metric = self._metric(name, settings_from(reduce, window, ema_coeff))
+            held = metric.settings
+            asked = settings_from(
+                reduce or held.reduce,
+                held.window if window is None else window,
+                held.ema_coeff if ema_coeff is None and reduce in (None, "ema") else ema_coeff,
+            )
+            if asked != held:
+                self._misused(name, ValueError(f"it was first logged with {held}, not {asked}"))
+            if not metric.deferred:
+                self._log_buffers[key] = metric.buffer
+            self._known_calls[key, reduce, window, ema_coeff] = metric
+            return metric
+
+    def _take(self, metric: Metric, value: Any) -> None:
+        """`value` is a float, a flat float64 array or a device tensor."""
+        if type(value) is float and not metric.deferred:
+            metric.buffer.append(value)
+        elif on_device(value):
+            self._defer(metric)
+            self._devices.add(metric, value)
+        elif metric.deferred:
+            self._devices.add(metric, as_floats(value))
+        elif len(value) <= _SMALL_ARRAY:
+            metric.buffer.extend(value.tolist())
+        else:
+            self._add_array(metric, value)
+        if len(metric.buffer) >= _FOLD_AT:
+            self._fold_buffers()
+
+    def _defer(self, metric: Metric) -> None:
+        if not metric.deferred:
+            with self._lock:
+                metric.deferred = True
+                self._close_shortcuts()
+
+    def _count_slowly(self, key: Any, amount: Any) -> None:
+        deferred = on_device(amount)
+        if not deferred and type(amount) is not int:
+            amount = as_amount(amount)
+        with self._lock:
+            self._admit()
+            metric = self._metric(key_name(key), COUNTER)
+            self._count_buffers[key] = metric.buffer
+        if deferred:
+            self._devices.add(metric, amount)
+            return
+        metric.buffer.append(amount)
+        if len(metric.buffer) >= _FOLD_AT:
+            self._fold_buffers()
+
+    def _timed(self, key: Key, seconds: float) -> None:
+        try:
+            metric = self._known_calls.get((key, TIMER))
+            if metric is None:
+                with self._lock:
+                    self._admit()
+                    metric = self._known_calls[key, TIMER] = self._metric(key_name(key), TIMER)
+            self._take(metric, float(seconds))
+        except Exception as error:
+            self._misused(key, error)
+
+    def _metric(self, name: str, settings: Settings) -> Metric:
+        """Find or create a key, under the lock. Raises ValueError if it has other settings."""
+        metric = self._metrics.get(name)
+        if metric is None:
+            metric = self._metrics[name] = metric_for(name, settings)
+            self._buffers.append(metric.buffer)
+        elif metric.settings != settings:
+            raise ValueError(f"it was first logged as {metric.settings}, not {settings}")
+        return metric
+
+    def _add_array(self, metric: Metric, values: Floats) -> None:
+        with self._lock:
+            if self._metrics.get(metric.key) is not metric:
+                return  # deleted while its values were on a device
+            self._touched[metric.key] = metric
+            try:
+                if metric.buffer:
+                    metric.fold()
+                metric.add(values)
+            except Exception as error:  # a user's reducer
+                self._misused(metric.key, error)
+
+    def _fold_buffers(self) -> None:
+        with self._lock:
+            touched = self._touched
+            for metric in list(compress(self._metrics.values(), self._buffers)):
+                touched[metric.key] = metric
+                try:
+                    metric.fold()
+                except Exception as error:  # a user's reducer
+                    self._misused(metric.key, error)
+
+    def _settle_devices(self) -> None:
+        """Call without the lock: this waits for the device, and logging must go on meanwhile."""
+        if self._devices:
+            try:
+                self._devices.settle()
+            except Exception as error:
+                self._misused("device tensors", error)
+
+    def _misused(self, key: object, error: Exception) -> None:
+        if isinstance(error, Misuse):
+            raise error  # strict mode, on its way out
+        named = Misuse(f"{key!r:.200}: {error}")
+        named.__cause__ = error
+        self._notices.misuse((f"{key!r:.200}", type(error)), named)
+
+
+class Timer(ContextDecorator):
+    def __init__(self, logger: Intake, key: Key) -> None:
+        self._logger = logger
+        self._key = key
+        self._starts: list[float] = []
+
+    def _recreate_cm(self) -> "Timer":
+        return Timer(self._logger, self._key)  # a decorated function may run on many threads
+
+    def __enter__(self) -> None:
+        self._starts.append(self._logger._clock())
+
+    def __exit__(self, *_: object) -> None:
+        self._logger._timed(self._key, self._logger._clock() - self._starts.pop())
+
+
+_alive: "weakref.WeakSet[Intake]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for logger in list(_alive):
+        logger._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,328 @@
+"""Reducers: what a key keeps besides its tally, and which number it publishes."""
+
+import base64
+import copy
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.stats.report import Part, Settings
+from rollscope.stats.tally import EMPTY, Tally, tally_array
+
+SERIES_CAP = 10_000
+_EXACT_VALUES = 1_000
+_SKETCH_SIZE = 1_000  # KLL's k: a rank error under 0.3% with 99% confidence
+_SKETCH_QUANTILES = 401
+
+
+class Reducer(Protocol):
+    """A user's own reducer. A new one is made for each interval."""
+
+    def add(self, values: Floats) -> None:
+        """Take finite values, in the order logged."""
+
+    def state(self) -> Any:
+        """What it holds: numbers, text, and lists and dicts of them. Arrays become lists."""
+
+    def merge(self, state: Any) -> None:
+        """Take in another reducer's `state()`."""
+
+    def value(self) -> float:
+        """The number to publish."""
+
+
+_registered: dict[str, Callable[[], Reducer]] = {}
+
+
+def register_reducer(name: str, factory: Callable[[], Reducer]) -> None:
+    """Make `reduce=name` available. Call it in every process that logs or merges such a key."""
+    if name in _BUILT_IN or name == "counter":
+        raise ValueError(f'"{name}" is a built-in reducer; choose another name')
+    _registered[name] = factory
+
+
+class Accumulator:
+    """A reducer as the logger drives it. This base reads its value off the tally."""
+
+    needs_values = False
+
+    def __init__(self, read: Callable[[Tally], float] = attrgetter("mean")) -> None:
+        self.value = read
+
+    def add(self, values: Floats) -> None:
+        """Take a non-empty array of finite values."""
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        """Take parts that were merged together."""
+
+    def export(self) -> Any:
+        """The `state` of this interval's part."""
+
+    def roll(self) -> None:
+        """Start the next interval."""
+
+    def carried(self) -> Any:
+        """What outlives an interval, for a saved state."""
+
+    def carry(self, state: Any) -> None:
+        """Go on from `carried()`, after the saved interval has been merged."""
+
+    def values(self) -> Floats | None:
+        """The raw values, or evenly spaced quantiles of them, where they are kept."""
+
+
+class _Keeping(Accumulator):
+    """A reducer that needs to see the values themselves."""
+
+    needs_values = True
+
+    def __init__(self) -> None:
+        super().__init__(self._read)
+        self.roll()
+
+    def _read(self, tally: Tally) -> float:
+        return tally.mean
+
+
+class _Last(_Keeping):
+    _last = math.nan
+
+    def _read(self, tally: Tally) -> float:
+        return self._last
+
+    def add(self, values: Floats) -> None:
+        self._last = float(values[-1])
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        self._last = float(parts[-1].state)
+
+    def export(self) -> float:
+        return self._last
+
+    carried = export
+
+    def carry(self, state: float) -> None:
+        self._last = float(state)
+
+
+class _Ema(_Keeping):
+    def __init__(self, coeff: float) -> None:
+        self._keep = 1.0 - coeff
+        self._own, self._own_count = math.nan, 0
+        self._merged, self._merged_count = 0.0, 0
+        super().__init__()
+
+    def _read(self, tally: Tally) -> float:
+        return self.export()
+
+    def add(self, values: Floats) -> None:
+        start = values[0] if math.isnan(self._own) else self._own
+        with np.errstate(all="ignore"):
+            decay = self._keep ** np.arange(len(values) - 1, -1, -1)
+            self._own = float(start + (1.0 - self._keep) * (decay * (values - start)).sum())
+        self._own_count += len(values)
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            self._merged_count += part.tally.count
+            self._merged += (part.state - self._merged) * (part.tally.count / self._merged_count)
+
+    def export(self) -> float:
+        if not self._merged_count:
+            return self._own
+        if not self._own_count:
+            return self._merged
+        share = self._own_count / (self._own_count + self._merged_count)
+        return self._merged + (self._own - self._merged) * share
+
+    def roll(self) -> None:
+        self._own = self.export()
+        self._merged, self._own_count, self._merged_count = 0.0, 0, 0
+
+    def carried(self) -> list[float]:
+        return [self._own, self._own_count, self._merged, self._merged_count]
+
+    def carry(self, state: list[Any]) -> None:
+        self._own, self._own_count, self._merged, self._merged_count = state
+
+
+class _Series(_Keeping):
+    def roll(self) -> None:
+        self._values: deque[float] = deque(maxlen=SERIES_CAP)
+
+    def add(self, values: Floats) -> None:
+        self._values.extend(values[-SERIES_CAP:].tolist())
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            self._values.extend(part.state)
+
+    def export(self) -> list[float]:
+        return list(self._values)
+
+    def values(self) -> Floats:
+        return np.array(self._values, dtype=np.float64)
+
+
+class _Histogram(_Keeping):
+    """The values themselves while they are few, then a KLL sketch."""
+
+    def roll(self) -> None:
+        self._exact: list[float] = []
+        self._sketch: Any = None
+
+    def _as_sketch(self) -> Any:
+        if self._sketch is None:
+            from datasketches import kll_doubles_sketch
+
+            self._sketch = kll_doubles_sketch(_SKETCH_SIZE)
+            self._sketch.update(np.array(self._exact, dtype=np.float64))
+        return self._sketch
+
+    def add(self, values: Floats) -> None:
+        if self._sketch is None and len(self._exact) + len(values) <= _EXACT_VALUES:
+            self._exact += values.tolist()
+        else:
+            self._as_sketch().update(np.array(values))  # it refuses a read-only array
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            if isinstance(part.state, str):
+                sketch = self._as_sketch()
+                sketch.merge(type(sketch).deserialize(base64.b64decode(part.state)))
+            else:
+                self.add(np.array(part.state, dtype=np.float64))
+
+    def export(self) -> list[float] | str:
+        if self._sketch is None:
+            return list(self._exact)
+        return base64.b64encode(self._sketch.serialize()).decode()
+
+    def values(self) -> Floats:
+        if self._sketch is None:
+            return np.sort(np.array(self._exact, dtype=np.float64))
+        ranks = np.linspace(0.0, 1.0, _SKETCH_QUANTILES).tolist()
+        quantiles = np.array(self._sketch.get_quantiles(ranks), dtype=np.float64)
+        quantiles[[0, -1]] = self._sketch.get_min_value(), self._sketch.get_max_value()
+        return quantiles
+
+
+class _UsersOwn(_Keeping):
+    def __init__(self, factory: Callable[[], Reducer]) -> None:
+        self._factory = factory
+        super().__init__()
+
+    def _read(self, tally: Tally) -> float:
+        return float(self._reducer.value()) if tally.count else math.nan
+
+    def roll(self) -> None:
+        self._reducer = self._factory()
+
+    def add(self, values: Floats) -> None:
+        self._reducer.add(values.copy())
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            self._reducer.merge(copy.deepcopy(part.state))
+
+    def export(self) -> Any:
+        return msgspec.to_builtins(self._reducer.state(), enc_hook=lambda array: array.tolist())
+
+
+class Window(_Keeping):
+    """The newest N values, across intervals. Any other reducer can be applied to them."""
+
+    def __init__(self, size: int, inner: Accumulator) -> None:
+        self._size = size
+        self._inner = inner
+        self._values: deque[float] = deque(maxlen=size)
+        super().__init__()
+
+    def tally(self) -> Tally:
+        return tally_array(self.values(), True)[0] if self._values else EMPTY
+
+    def _read(self, tally: Tally) -> float:
+        self._inner.roll()
+        if self._values:
+            self._inner.add(self.values())
+        return self._inner.value(tally)
+
+    def roll(self) -> None:
+        self._new = 0
+
+    def add(self, values: Floats) -> None:
+        self._values.extend(values[-self._size :].tolist())
+        self._new += len(values)
+
+    def merge(self, parts: Sequence[Part]) -> None:
+        # Each source's values are taken as spread evenly over the same stretch of time.
+        ages = [np.arange(1 - len(part.state), 1) / part.tally.count for part in parts]
+        values = np.concatenate([np.array(part.state, dtype=np.float64) for part in parts])
+        self.add(values[np.argsort(np.concatenate(ages), kind="stable")])
+
+    def export(self) -> list[float]:
+        return list(self._values)[max(len(self._values) - self._new, 0) :]
+
+    def carried(self) -> list[float]:
+        return list(self._values)
+
+    def carry(self, state: list[float]) -> None:
+        self._values = deque(state, maxlen=self._size)
+
+    def values(self) -> Floats:
+        return np.array(self._values, dtype=np.float64)
+
+
+_BUILT_IN: dict[str, Callable[[Any], Accumulator]] = {
+    "mean": lambda _: Accumulator(),
+    "sum": lambda _: Accumulator(attrgetter("sum")),
+    "min": lambda _: Accumulator(lambda tally: tally.min if tally.count else math.nan),
+    "max": lambda _: Accumulator(lambda tally: tally.max if tally.count else math.nan),
+    "last": lambda _: _Last(),
+    "ema": _Ema,
+    "histogram": lambda _: _Histogram(),
+    "series": lambda _: _Series(),
+    "timer": lambda _: Accumulator(),
+}
+
+
+def settings_from(reduce: str | None, window: float | None, ema_coeff: float | None) -> Settings:
+    """Check the arguments of a `log` call and fill in their defaults. Raises ValueError."""
+    reduce = reduce or ("mean" if ema_coeff is None else "ema")
+    if reduce in ("counter", "timer"):
+        raise ValueError(f'reduce="{reduce}" is no reducer; use count() or timer()')
+    size = None
+    if window is not None and window != math.inf:
+        if not (window >= 1 and int(window) == window):
+            raise ValueError(f"window must be a whole number from 1 up, not {window!r}")
+        size = int(window)
+    if reduce != "ema":
+        if ema_coeff is not None:
+            raise ValueError(f'ema_coeff goes with reduce="ema", not with "{reduce}"')
+        return Settings(str(reduce), size)
+    if size is not None:
+        raise ValueError('reduce="ema" takes no window; set ema_coeff instead')
+    if ema_coeff is not None and not 0 < ema_coeff <= 1:
+        raise ValueError(f"ema_coeff must be above 0 and at most 1, not {ema_coeff!r}")
+    return Settings("ema", None, 0.01 if ema_coeff is None else float(ema_coeff))
+
+
+def accumulator_for(settings: Settings) -> Accumulator:
+    """Raises ValueError for an unknown reducer."""
+    if settings.reduce in _BUILT_IN:
+        accumulator = _BUILT_IN[settings.reduce](settings.ema_coeff)
+    elif settings.reduce in _registered:
+        accumulator = _UsersOwn(_registered[settings.reduce])
+    else:
+        known = ", ".join(name for name in (*_BUILT_IN, *_registered) if name != "timer")
+        raise ValueError(
+            f'unknown reducer "{settings.reduce}"; choose from {known}, '
+            "or call rollscope.register_reducer in this process"
+        )
+    return accumulator if settings.window is None else Window(settings.window, accumulator)

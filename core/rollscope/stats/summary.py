@@ -1,0 +1,61 @@
+"""The read-only results that a logger hands to users and writers."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.stats.tally import Tally
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A key's values since the last reduce, or those in its window.
+
+    `value` is what the key's reducer makes of them. `count`, `mean`, `std` (of the population),
+    `min`, `max` and `sum` describe the finite values; `nonfinite` counts the others.
+    """
+
+    value: float
+    count: int
+    mean: float
+    std: float
+    min: float
+    max: float
+    sum: float
+    nonfinite: int
+    _values: Floats | None = field(default=None, repr=False, compare=False)
+
+    def percentile(self, percent: float) -> float:
+        """The value below which `percent` (0 to 100) of the values lie, interpolated linearly.
+
+        Raises ValueError for a key that keeps no distribution.
+        """
+        if self._values is None:
+            raise ValueError(
+                'this key keeps no distribution; log it with reduce="histogram" or with a window'
+            )
+        return percentile(self._values, percent)
+
+
+@dataclass(frozen=True, slots=True)
+class Throughput:
+    """Rates, per second."""
+
+    since_reduce: float
+    since_restore: float
+
+
+def summarise(value: float, tally: Tally, values: Floats | None = None) -> Summary:
+    low, high = (tally.min, tally.max) if tally.count else (math.nan, math.nan)
+    return Summary(
+        value, tally.count, tally.mean, tally.std, low, high, tally.sum, tally.nonfinite, values
+    )
+
+
+def percentile(values: Floats, percent: float) -> float:
+    """`values` are raw values or evenly spaced quantiles: the arithmetic is the same."""
+    if not 0 <= percent <= 100:
+        raise ValueError(f"a percentile lies between 0 and 100, not at {percent}")
+    return float(np.percentile(values, percent)) if len(values) else math.nan

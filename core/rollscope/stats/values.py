@@ -1,0 +1,100 @@
+"""Turning whatever was logged into numbers, without importing torch."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.stats.metric import Exact
+
+Key = str | tuple[Any, ...]
+LONGEST_KEY = 1_000
+
+SCALAR_TYPES = frozenset(
+    {float, int, bool, np.float64, np.float32, np.float16, np.int64, np.int32, np.bool_}
+)
+
+
+def key_name(key: object) -> str:
+    """Raises TypeError or ValueError for something that cannot name a metric."""
+    if isinstance(key, tuple):
+        key = "/".join(map(str, key))
+    if not isinstance(key, str):
+        raise TypeError(f"a key is text or a tuple, not {type(key).__name__}")
+    if not key:
+        raise ValueError("a key cannot be empty")
+    if len(key) > LONGEST_KEY:
+        raise ValueError(f"a key has {LONGEST_KEY:,} characters at most, not {len(key):,}")
+    return storable(key)
+
+
+def storable(text: str) -> str:
+    """`text` as a plain str that UTF-8 can hold: lone surrogates are spelt out."""
+    return str.encode(text, errors="backslashreplace").decode()
+
+
+def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        name = prefix + ("/".join(map(str, key)) if isinstance(key, tuple) else str(key))
+        if isinstance(value, Mapping):
+            yield from flatten(value, name + "/")
+        else:
+            yield name, value
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`. Below a name that has a value of its own, keys stay joined."""
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        node, names = tree, key.split("/")
+        depth = 0
+        while depth < len(names) - 1 and "/".join(names[: depth + 1]) not in flat:
+            node = node.setdefault(names[depth], {})
+            depth += 1
+        node["/".join(names[depth:])] = value
+    return tree
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def on_device(value: Any) -> bool:
+    return is_tensor(value) and value.device.type != "cpu"
+
+
+def _numeric_array(value: Any) -> np.ndarray[Any, Any]:
+    if is_tensor(value):
+        value = value.detach()
+        # NumPy has no bfloat16.
+        array = (value.double() if value.is_floating_point() else value).numpy(force=True)
+    elif isinstance(value, list | tuple) and any(map(is_tensor, value)):
+        array = np.concatenate([_numeric_array(item) for item in value])
+    elif isinstance(value, np.ma.MaskedArray):
+        array = value.compressed()
+    else:
+        array = np.asarray(value)
+    if array.dtype.kind == "O" and hasattr(value, "__float__") and array.ndim == 0:
+        array = np.asarray(float(value))  # a Decimal, a Fraction, an integer beyond 64 bits
+    if not np.can_cast(array.dtype, np.float64, casting="same_kind"):
+        raise TypeError(f"expected a number, array or tensor, got {type(value).__name__}")
+    return np.ravel(array)
+
+
+def as_floats(value: Any) -> Floats:
+    """A flat float64 array, which may share memory with `value`. Raises TypeError."""
+    return _numeric_array(value).astype(np.float64, copy=False)
+
+
+def as_amount(value: Any) -> Exact:
+    """The exact sum of `value`, for a counter. Raises TypeError or ValueError."""
+    numbers = [value] if type(value) is float else _numeric_array(value).tolist()
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError("a counter takes finite amounts only")
+    amount: Exact = sum(Fraction(n) if isinstance(n, float) else n for n in numbers)
+    return amount

@@ -1,0 +1,43 @@
+"""Numbers for people to read, and users' text made safe to show."""
+
+import math
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+
+
+def readable(value: float, digits: int = 4) -> str:
+    """471.2, 344k, 3e-4."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    value = float(f"{value:.{digits}g}")
+    if 1e4 <= abs(value) < 1e15 or (digits < 4 and 1e3 <= abs(value) < 1e15):
+        scale, prefix = next(pair for pair in _PREFIXES if abs(value) >= pair[0])
+        return f"{value / scale:.{digits}g}{prefix}"
+    if value and not 1e-3 <= abs(value) < 1e4:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{float(mantissa):.{digits}g}e{int(exponent)}"
+    return f"{value + 0.0:.{max(digits, 4)}g}"
+
+
+def duration(seconds: float) -> str:
+    """40 s, 5 min, 3 h, 2 days."""
+    for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
+        if abs(seconds) >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def one_line(text: str) -> str:
+    """With control characters spelt out, so that a terminal or a label cannot act on them."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def csv_text(text: str) -> str:
+    """With a quote in front if a spreadsheet would take it for a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
