@@ -1,0 +1,1 @@
+"""Plug-ins for other libraries. Each module imports its library only when it is used."""

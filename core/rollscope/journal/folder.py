@@ -1,0 +1,81 @@
+"""Run folders: their names, their segments, and finding them."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rollscope.journal.framing import FrameReader
+from rollscope.journal.records import Start
+
+_SEGMENT = re.compile(r"segment-([0-9]{4,9})\.journal")
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_LONGEST_START = 1 << 16
+
+
+def segment_path(folder: Path, index: int) -> Path:
+    return folder / f"segment-{index:04d}.journal"
+
+
+def segment_index(file_name: str) -> int | None:
+    match = _SEGMENT.fullmatch(file_name)
+    return int(match[1]) if match else None
+
+
+def segments(folder: Path) -> dict[int, Path]:
+    """A run's segment files, oldest first. Raises OSError."""
+    found = ((segment_index(path.name), path) for path in folder.iterdir())
+    return dict(sorted((index, path) for index, path in found if index is not None))
+
+
+def read_start(path: Path) -> Start | None:
+    """The first record of a segment, if it can be read."""
+    try:
+        with path.open("rb") as file:
+            reader = FrameReader()
+            while reader.size < _LONGEST_START and (data := file.read(1024)):
+                if records := reader.feed(data):
+                    return records[0] if isinstance(records[0], Start) else None
+    except OSError:
+        pass
+    return None
+
+
+def identify(folder: Path) -> Start | None:
+    """Which run a folder holds, from the first of its segments that says."""
+    try:
+        return next(filter(None, map(read_start, segments(folder).values())), None)
+    except OSError:
+        return None
+
+
+def claim_folder(parent: Path, name: str) -> tuple[Path, str]:
+    """Create a new folder for a run, and return it with the suffix that made it unique.
+
+    Whatever the name holds, the folder lies directly in `parent`. Raises OSError.
+    """
+    stem = re.sub(r"[^\w.,=+@ -]", "_", name).encode()[:120].decode(errors="ignore").strip(". ")
+    if not stem or _WINDOWS_DEVICES.fullmatch(stem):
+        stem = f"run{stem and '_'}{stem}"
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        suffix = f"-{number}" if number > 1 else ""
+        try:
+            (parent / f"{stem}{suffix}").mkdir()
+        except FileExistsError:
+            continue
+        break
+    return parent / f"{stem}{suffix}", suffix
+
+
+def find_run_folders(top: Path, errors: list[OSError]) -> Iterator[Path]:
+    """Every run folder at or below `top`. Folders that cannot be listed are added to `errors`."""
+    seen = set()
+    for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
+        real = os.path.realpath(folder)
+        is_run = any(segment_index(name) is not None for name in files)
+        if is_run and real not in seen:
+            yield Path(folder)
+        folders[:] = [] if real in seen else sorted(n for n in folders if not n.startswith("."))
+        seen.add(real)

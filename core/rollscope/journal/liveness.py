@@ -1,0 +1,48 @@
+"""Telling a trainer that still runs from one that vanished."""
+
+import functools
+import os
+import socket
+from pathlib import Path
+
+import psutil
+
+from rollscope.journal.records import Process
+
+HEARTBEAT_SECONDS = 2.0
+LOST_AFTER_SECONDS = 15.0
+
+
+@functools.cache
+def _pid_space() -> str:
+    """On Linux, this boot and this container; elsewhere, this host."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return socket.gethostname()
+
+
+def this_process() -> Process:
+    try:
+        started = psutil.Process().create_time()
+    except (psutil.Error, OSError):  # no /proc, as in some sandboxes
+        return Process(socket.gethostname(), os.getpid(), 0.0, "")
+    return Process(socket.gethostname(), os.getpid(), started, _pid_space())
+
+
+def exists(process: Process) -> bool | None:
+    """Whether the process is still there. None where only its heartbeats can tell."""
+    if process.pid_space != _pid_space() or not 0 < process.pid < 2**31:
+        return None
+    try:
+        found = psutil.Process(process.pid)
+        if found.status() == psutil.STATUS_ZOMBIE:
+            return False
+        # Another start time means that the id was reused, or only that the clock was set.
+        return True if abs(found.create_time() - process.started) < 2 else None
+    except psutil.NoSuchProcess:
+        # /proc may be mounted so as to hide other users' processes.
+        return None if psutil.pid_exists(process.pid) else False
+    except (psutil.Error, OSError):
+        return None

@@ -1,0 +1,108 @@
+"""Packing publishes into a Points record, and unpacking many such records by key."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.arrays import Floats, Ints
+from rollscope.journal.records import Points
+
+Details = tuple[float, float, float, float, float]  # count, min, max, std, nonfinite
+# step, time, packed key numbers, packed values, and the details by position in the row
+Row = tuple[int, int, bytes, bytes, dict[int, Details] | None]
+
+
+class KeyPoints(NamedTuple):
+    key: int
+    step: Ints
+    time: Ints
+    value: Floats
+    details: Floats | None  # a row of five for each point, with a NaN count for a single value
+
+
+def pack_keys(numbers: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}I", *numbers)
+
+
+def pack_values(values: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(values)}d", *values)
+
+
+def pack(rows: Sequence[Row]) -> Points:
+    steps, times, keys, values, details_by_row = zip(*rows, strict=True)
+    widths = [len(packed) // 4 for packed in keys]
+    detailed: list[int] = []
+    details: list[float] = []
+    first = 0
+    for width, in_row in zip(widths, details_by_row, strict=True):
+        if in_row:
+            for position, five in in_row.items():
+                detailed.append(first + position)
+                details += five
+        first += width
+    return Points(
+        struct.pack(f"<{len(rows)}q", *steps),
+        struct.pack(f"<{len(rows)}q", *times),
+        pack_keys(widths),
+        b"".join(keys),
+        b"".join(values),
+        pack_keys(detailed),
+        pack_values(details),
+    )
+
+
+def is_consistent(record: Points) -> bool:
+    rows, points, detailed = (
+        len(record.steps) // 8,
+        len(record.keys) // 4,
+        len(record.detailed) // 4,
+    )
+    sizes = [len(field) for field in (record.steps, record.times, record.widths, record.keys)]
+    return (
+        sizes == [rows * 8, rows * 8, rows * 4, points * 4]
+        and len(record.values) == points * 8
+        and (len(record.detailed), len(record.details)) == (detailed * 4, detailed * 40)
+        and sum(struct.unpack(f"<{rows}I", record.widths)) == points > 0
+        and max(struct.unpack(f"<{detailed}I", record.detailed), default=0) < points
+    )
+
+
+def last_row(record: Points) -> tuple[int, int]:
+    """The step and time of the newest publish."""
+    return struct.unpack("<q", record.steps[-8:])[0], struct.unpack("<q", record.times[-8:])[0]
+
+
+def unpack(records: Sequence[Points]) -> Iterator[KeyPoints]:
+    """Each key's points from consistent records, in the order logged."""
+
+    def joined(field: str, dtype: str) -> np.ndarray[tuple[int], np.dtype[np.generic]]:
+        return np.frombuffer(b"".join([getattr(record, field) for record in records]), dtype)
+
+    keys = joined("keys", "<u4").astype(np.uint32)
+    # NumPy's stable sort is a radix sort, in linear time, for 16-bit numbers only.
+    order = np.argsort(keys.astype(np.uint16) if keys.max() < 1 << 16 else keys, kind="stable")
+    widths = joined("widths", "<u4").astype(np.int64)
+    rows = np.repeat(np.arange(len(widths)), widths)[order]
+    steps = joined("steps", "<i8").astype(np.int64)[rows]
+    times = joined("times", "<i8").astype(np.int64)[rows]
+    values = joined("values", "<f8").astype(np.float64)[order]
+
+    details = joined("details", "<f8").astype(np.float64).reshape(-1, 5)
+    detail_rows = None
+    if len(details):
+        firsts = np.cumsum([0] + [len(record.keys) // 4 for record in records[:-1]])
+        firsts = np.repeat(firsts, [len(record.detailed) // 4 for record in records])
+        detail_rows = np.full(len(keys), -1)  # which picks the row of NaN added next
+        detail_rows[firsts + joined("detailed", "<u4").astype(np.int64)] = np.arange(len(details))
+        detail_rows, details = detail_rows[order], np.vstack([details, np.full(5, np.nan)])
+
+    keys = keys[order]
+    starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]
+    for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True):
+        own = slice(start, stop)
+        own_details = None
+        if detail_rows is not None and detail_rows[own].max() >= 0:
+            own_details = details[detail_rows[own]]
+        yield KeyPoints(int(keys[start]), steps[own], times[own], values[own], own_details)

@@ -1,0 +1,112 @@
+"""The record types. docs/journal-format.md describes them; released fields never change.
+
+Records are msgpack arrays. A reader ignores fields past those it knows, so one may be added at
+the end, with a default. Times are microseconds since 1970.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+class _Record(msgspec.Struct, array_like=True):
+    pass
+
+
+class Process(_Record):
+    """Enough to find out whether a trainer on this machine still exists."""
+
+    host: str
+    pid: int
+    started: float  # seconds since 1970
+    pid_space: str  # equal where process ids mean the same
+
+
+class Start(_Record, tag="start"):
+    """The first record of each segment."""
+
+    time: int
+    uid: str  # the same in every segment of a run, and in no other run
+    life: str  # this segment's own
+    id: str  # the user's, else the uid
+    name: str  # as given to `init`
+    suffix: str  # added because the name was in use, such as "-2"
+    process: Process
+
+
+class KeyInfo(_Record):
+    name: str
+    kind: str  # scalar, counter or timer
+    reduce: str
+    window: int | None = None
+
+
+class Keys(_Record, tag="keys"):
+    """Numbers for key names, valid in this segment."""
+
+    keys: dict[int, KeyInfo]
+
+
+class Points(_Record, tag="points"):
+    """Some publishes ("rows"), as little-endian arrays."""
+
+    steps: bytes  # int64, for each row
+    times: bytes  # int64, for each row
+    widths: bytes  # uint32, for each row: how many points it has
+    keys: bytes  # uint32, for each point
+    values: bytes  # float64, for each point
+    detailed: bytes  # uint32: the points that stand for more than one value
+    details: bytes  # float64, five for each of those: count, min, max, std, nonfinite
+
+
+class Attachment(_Record, tag="attachment"):
+    """Bytes that belong to a key at a step."""
+
+    time: int
+    step: int
+    key: str
+    kind: str
+    payload: bytes
+
+
+class Note(_Record, tag="note"):
+    """Something that happened: text, a config, a restored state."""
+
+    time: int
+    step: int | None
+    kind: str
+    key: str = ""
+    text: str = ""
+    data: Any = None
+
+
+class Heartbeat(_Record, tag="heartbeat"):
+    time: int
+
+
+class Gap(_Record, tag="gap"):
+    """Stands where records were dropped because the disk did not take them."""
+
+    time: int
+    dropped: int  # points, attachments and texts
+
+
+class Signal(_Record, tag="signal"):
+    """The trainer was told to end. If no `End` follows, it counts as stopped and not as lost."""
+
+    time: int
+    name: str
+
+
+class End(_Record, tag="end"):
+    time: int
+    state: str  # finished, stopped or failed
+    text: str = ""  # the traceback, or what stopped it
+
+
+Record = Start | Keys | Points | Attachment | Note | Heartbeat | Gap | Signal | End

@@ -1,0 +1,1 @@
+"""The link: a run's journal, replicated over ZeroMQ."""

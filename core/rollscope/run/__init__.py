@@ -1,0 +1,1 @@
+"""The training side: a Run, its workers and its writers."""

@@ -1,0 +1,74 @@
+"""Calling users' writers so that one that raises or hangs costs nobody else."""
+
+import copy
+import queue
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rollscope.notices import Notices
+
+_MOST_WAITING = 200_000  # summaries, for each writer
+
+
+class _Lane:
+    def __init__(self, writer: object) -> None:
+        self._writer = writer
+        self._label = type(writer).__name__
+        self._calls: queue.SimpleQueue[tuple[str, tuple[Any, ...], int]] = queue.SimpleQueue()
+        self._put = self._done = 0  # each is changed by one thread only
+        self._notices = Notices()
+        self._thread = threading.Thread(target=self._serve, name="rollscope writer", daemon=True)
+        self._thread.start()
+
+    def send(self, method: str, arguments: tuple[Any, ...]) -> None:
+        size = len(arguments[1]) if method == "write_summaries" else 1
+        if self._put - self._done > _MOST_WAITING and method != "close":
+            self._notices.warn("behind", f"{self._label} has fallen behind, and misses some points")
+            return
+        self._put += size
+        self._calls.put((method, arguments, size))
+
+    def wait(self, deadline: float) -> None:
+        self._thread.join(max(deadline - time.monotonic(), 0))
+        if self._thread.is_alive():
+            self._notices.warn(
+                "unfinished", f"{self._label} has not finished; finish(timeout=...) waits longer"
+            )
+
+    def _serve(self) -> None:
+        method = ""
+        while method != "close":
+            method, arguments, size = self._calls.get()
+            try:
+                if call := getattr(self._writer, method, None):
+                    # Its own copy, since a writer may change what it is given.
+                    own = copy.deepcopy if method == "write_config" else copy.copy
+                    call(*map(own, arguments))
+            except BaseException as error:
+                self._notices.warn(method, f"{self._label}.{method} raised {error!r}")
+            self._done += size
+
+
+class Dispatch:
+    """Each writer has a thread and a bounded queue. Callers hold the run's lock."""
+
+    def __init__(self, writers: Sequence[object], name: str, path: Path) -> None:
+        self._lanes = [_Lane(writer) for writer in writers]
+        self.send("start", name, path)
+
+    def __bool__(self) -> bool:
+        return bool(self._lanes)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        for lane in self._lanes:
+            lane.send(method, arguments)
+
+    def begin_closing(self) -> None:
+        self.send("close")
+
+    def close(self, deadline: float) -> None:
+        for lane in self._lanes:
+            lane.wait(deadline)

@@ -1,0 +1,332 @@
+"""Run: a root logger whose intervals go to the journal, the link and the writers."""
+
+import operator
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple, NoReturn
+
+from rollscope.journal import points
+from rollscope.journal.records import End, Note, Signal, now
+from rollscope.link.publisher import Publisher
+from rollscope.run import ending
+from rollscope.run.claim import Claim
+from rollscope.run.config_copy import frozen_copy, recorded_form
+from rollscope.run.counters import PastCounter
+from rollscope.run.dispatch import Dispatch
+from rollscope.run.inbox import Inbox
+from rollscope.run.recorder import Recorder
+from rollscope.run.worker import Worker, close_workers_here, worker_for
+from rollscope.run.writers import Writer
+from rollscope.stats.logger import MetricsLogger
+from rollscope.stats.metric import COUNTER, MEAN, Counter, as_float, encode_exact
+from rollscope.stats.scope import Scope
+from rollscope.stats.values import SCALAR_TYPES, Key, key_name, storable
+
+_MOST_ROW_SHAPES = 64
+_summary = operator.methodcaller("summary")
+
+
+class _RowShape(NamedTuple):
+    """Keys that were logged together as plain means, and can next time skip reducing."""
+
+    packed_keys: bytes
+    buffers: list[list[Any]]
+
+
+class RunScope(Scope):
+    _logger: "Run"
+
+    def scope(self, prefix: Key) -> "RunScope":
+        return RunScope(self._logger, f"{self._prefix}/{key_name(prefix)}")
+
+    def publish(self, step: int) -> None:
+        """Publish this scope's keys alone."""
+        self._logger._publish(step, self._prefix + "/")
+
+    def text(self, key: Key, text: str, step: int | None = None) -> None:
+        self._logger.text(self._key(key), text, step)
+
+
+class Run(MetricsLogger):
+    """Made by `rollscope.init`. Nothing that it does blocks or raises for the disk or the app."""
+
+    def __init__(
+        self,
+        claim: Claim,
+        config: Any,
+        address: Path | None,
+        writers: Sequence[Writer],
+        signals: bool,
+    ) -> None:
+        super().__init__(root=True)
+        self._start, self._journal = claim.start, claim.journal
+        self._recorder = Recorder(claim.journal)
+        self._refusal = ""  # why no more is taken
+        self._ending = threading.RLock()
+        self._signalled = False
+        self._inbox: Inbox | None = None
+        self._step: int | None = None  # of this life's newest publish
+        self._first_step = 0
+        self._restored_time = claim.start.time
+        self._past_counters: dict[str, PastCounter] = {}
+        if claim.past is not None:
+            self._first_step = 0 if claim.past.step is None else claim.past.step + 1
+            self._past_counters = {key: PastCounter(claim.past, key) for key in claim.past}
+            self._seed_counters()
+        self._dispatch = Dispatch(writers, self.name, self.path)
+        self._config = config
+        if config is not None:
+            self._record_config()
+        self._link = address and Publisher(address, claim.start, claim.index, claim.journal)
+        self._watch = ending.Watch(self, signals)
+
+    @property
+    def name(self) -> str:
+        """The name given to `init`, with a suffix if that was in use."""
+        return self._start.name + self._start.suffix
+
+    @property
+    def id(self) -> str:
+        """What `init(id=..., resume=True)` finds this run by."""
+        return self._start.id
+
+    @property
+    def path(self) -> Path:
+        """The run's folder."""
+        return self._journal.path.parent
+
+    @property
+    def config(self) -> Any:
+        """A frozen copy of the config given to `init`."""
+        return frozen_copy({}) if self._config is None else self._config
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._end(*ending.outcome(error), ending.EXIT_SECONDS)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a run stays in its own process; send run.worker(name) instead")
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} in {self.path}>"
+
+    def scope(self, prefix: Key) -> RunScope:
+        """A view of this run that puts `prefix/` before every key."""
+        return RunScope(self, key_name(prefix))
+
+    def publish(self, step: int | None = None) -> None:
+        """Record one point for each key with new values. Without a step, the last one plus 1."""
+        if step is None:
+            step = self._first_step if self._step is None else self._step + 1
+        self._publish(step)
+
+    def text(self, key: Key, text: str, step: int | None = None) -> None:
+        """Record text at `step`, or else at the newest published step."""
+        try:
+            name, text = key_name(key), storable(str(text))
+            step = self._step if step is None else _whole(step)
+            with self._lock:
+                self._admit()
+                self._journal.add(Note(now(), step, "text", name, text))
+                self._dispatch.send("write_text", step or 0, name, text)
+        except Exception as error:
+            self._misused(key, error)
+
+    def worker(self, name: str) -> Worker:
+        """A picklable logger for another process or Ray actor, which reports to this run."""
+        with self._lock:
+            if self._inbox is None:
+                self._inbox = Inbox(self, self._start.life, listen=not self._refusal)
+            return worker_for(self._inbox.address, key_name(str(name)))
+
+    def finish(self, timeout: float = ending.EXIT_SECONDS) -> None:
+        """Publish what is pending and end the run. It is also called at exit.
+
+        Waits up to `timeout` seconds for a slow disk, app or writer.
+        """
+        self._end(*ending.outcome(self._watch.error_in_flight()), timeout)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        with self._lock:
+            super().load_state_dict(state)
+            self._restored_time = now()
+            self._past_counters = {
+                k: c for k, c in self._past_counters.items() if k not in self._metrics
+            }
+            self._note_restore([m for m in self._metrics.values() if isinstance(m, Counter)])
+            self._seed_counters()
+
+    def _close_shortcuts(self) -> None:
+        super()._close_shortcuts()
+        self._row_shapes: dict[tuple[Any, ...], _RowShape] = {}
+
+    def _after_fork(self) -> None:
+        super()._after_fork()
+        self._ending = threading.RLock()
+        self._refusal = "this is a forked copy of the run; log through run.worker(name)"
+
+    def _admit(self) -> None:
+        if self._refusal:
+            raise ValueError(self._refusal)
+
+    def _record_config(self) -> None:
+        try:
+            plain = recorded_form(self._config)
+            self._journal.add(Note(now(), self._step, "config", data=plain), essential=True)
+            self._dispatch.send("write_config", plain)
+        except Exception as error:
+            self._notices.warn("config", f"the config could not be recorded: {error}")
+
+    def _log_mapping(
+        self,
+        mapping: Mapping[Any, Any],
+        reduce: str | None,
+        window: float | None,
+        ema_coeff: float | None,
+        step: int | None,
+    ) -> None:
+        is_row = type(step) is int and reduce is None and window is ema_coeff is None
+        if is_row and not self._dispatch and self._publish_row(mapping, step):
+            return
+        super()._log_mapping(mapping, reduce, window, ema_coeff, step)
+
+    def _publish_row(self, mapping: Mapping[Any, Any], step: Any) -> bool:
+        """The mean of one value is that value: such a row goes to the journal as it is."""
+        values = tuple(mapping.values())
+        if not SCALAR_TYPES.issuperset(map(type, values)):
+            mapping = dict(self._entries(mapping))
+            values = tuple(mapping.values())
+            if not SCALAR_TYPES.issuperset(map(type, values)):
+                return False
+        keys = tuple(mapping)
+        with self._lock:
+            shape = self._row_shapes.get(keys) or self._row_shape(keys)
+            touched = self._touched
+            if (
+                shape is None
+                or any(shape.buffers)
+                or (touched and not touched.keys().isdisjoint(keys))
+            ):
+                return False
+            try:
+                row = (_whole(step), now(), shape.packed_keys, points.pack_values(values), None)
+            except Exception:
+                return False  # the long way says what is wrong
+            self._journal.add_row(row)
+        self._publish(step)
+        return True
+
+    def _row_shape(self, keys: tuple[Any, ...]) -> _RowShape | None:
+        metrics = [m for key in keys if (m := self._metrics.get(key)) and not m.deferred]
+        if self._refusal or not keys or [m.settings for m in metrics] != [MEAN] * len(keys):
+            return None
+        if len(self._row_shapes) >= _MOST_ROW_SHAPES:
+            self._row_shapes.clear()
+        shape = _RowShape(self._recorder.packed_keys(metrics), [m.buffer for m in metrics])
+        self._row_shapes[keys] = shape
+        return shape
+
+    def _publish(self, step: int, prefix: str = "") -> None:
+        try:
+            self._admit()
+            step = _whole(step)
+        except (TypeError, ValueError) as error:
+            self._misused("publish", error)
+            return
+        self._settle_devices()
+        with self._lock:
+            self._step = step
+            if self._past_counters:
+                self._place_counters(step, prefix)
+            if taken := self._end_interval(_summary, prefix):
+                self._recorder.record(step, taken)
+                if self._dispatch:
+                    self._dispatch.send("write_summaries", step, {m.key: s for m, s in taken})
+
+    def _seed_counters(self) -> None:
+        """Until the first publish says where the run resumes, counters keep their last total."""
+        for key, past in self._past_counters.items():
+            self._metric(key, COUNTER).carry(encode_exact(past.total()))
+
+    def _place_counters(self, step: int, prefix: str) -> None:
+        self._fold_buffers()
+        keys = [key for key in self._past_counters if key.startswith(prefix)]
+        # With counts pending, this step has been done again, and its old counts no longer hold.
+        redone = any(key in self._touched for key in keys)
+        placed = []
+        for key in keys:
+            past, counter = self._past_counters.pop(key), self._metrics.get(key)
+            if isinstance(counter, Counter):
+                counter.restored = past.total(before=step if redone else step + 1)
+                self._touched[key] = counter  # its point supersedes the abandoned tail
+                placed.append(counter)
+        self._note_restore(placed)
+
+    def _note_restore(self, counters: list[Counter]) -> None:
+        if counters and not self._refusal:
+            totals = {counter.key: as_float(counter.restored) for counter in counters}
+            self._journal.add(Note(self._restored_time, self._step, "restore", data=totals))
+
+    def _publish_pending(self) -> None:
+        self._settle_devices()
+        self._fold_buffers()
+        if self._touched:
+            self._publish(self._first_step if self._step is None else self._step)
+
+    def _is_busy_here(self) -> bool:
+        """Whether a signal has interrupted this thread in the middle of our own work."""
+        locks: Any = (self._lock, self._ending, self._journal.lock, self._devices.lock)
+        return any(lock._is_owned() for lock in locks)
+
+    def _note_signal(self, name: str) -> None:
+        self._signalled = True
+        self._journal.add(Signal(now(), name), essential=True)
+
+    def _flush(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        self._publish_pending()
+        self._journal.flush(deadline)
+        if self._link:
+            self._link.flush(deadline)
+
+    def _end(self, state: str, text: str, timeout: float) -> None:
+        deadline = time.monotonic() + min(timeout, threading.TIMEOUT_MAX / 2)
+        with self._ending:
+            if self._refusal:
+                return
+            try:
+                if self._inbox is not None:
+                    close_workers_here(self._inbox.address, deadline)
+                    self._inbox.close()
+                self._publish_pending()
+            finally:
+                with self._lock:
+                    self._refusal = "the run has finished"
+                    self._close_shortcuts()
+                if self._signalled and state != "failed":
+                    state, text = "stopped", "SIGTERM"
+                self._journal.add(End(now(), state, storable(text[-100_000:])), essential=True)
+                self._journal.begin_closing()
+                self._dispatch.begin_closing()
+                if self._link:
+                    self._link.close(deadline)
+                self._journal.close(deadline)
+                self._dispatch.close(deadline)
+                self._watch.cancel()
+
+
+def _whole(step: Any) -> int:
+    try:
+        number = int(step)
+        if number == step and -(2**63) <= number < 2**63:
+            return number
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        pass
+    raise ValueError(f"a step is a whole number within 64 bits, not {step!r:.50}")

@@ -1,0 +1,193 @@
+"""Writers: further places for a run's summaries, text and config."""
+
+import csv
+import fnmatch
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TextIO
+
+import numpy as np
+
+from rollscope.stats.metric import as_float
+from rollscope.stats.summary import Summary
+from rollscope.text import csv_text, duration, one_line, readable
+
+
+class Writer(Protocol):
+    """Its methods are called in order on a thread of its own. Any of them may be left out."""
+
+    def start(self, name: str, path: Path) -> None:
+        """Comes first, with the run's name and folder."""
+        return
+
+    def write_summaries(self, step: int, summaries: Mapping[str, Summary]) -> None:
+        """One publish."""
+        return
+
+    def write_text(self, step: int, key: str, text: str) -> None:
+        """One call of `run.text`."""
+        return
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        """The config, as plain data."""
+        return
+
+    def close(self) -> None:
+        """Comes last."""
+        return
+
+
+def _matches(key: str, patterns: Iterable[str]) -> bool:
+    return any(key == pattern or fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
+
+
+class ConsoleWriter(Writer):
+    """Prints a line at most `every` so many seconds, with the keys that match `keys`."""
+
+    def __init__(
+        self,
+        keys: Iterable[str] = ("*",),
+        every: float = 5.0,
+        file: TextIO | None = None,
+    ) -> None:
+        self._patterns = [keys] if isinstance(keys, str) else list(keys)
+        self._every, self._file = every, file
+        self._newest: dict[str, Summary] = {}
+        self._step = 0
+
+    def start(self, name: str, path: Path) -> None:
+        self._name = name
+        self._began = self._due = time.monotonic()
+
+    def write_summaries(self, step: int, summaries: Mapping[str, Summary]) -> None:
+        self._step = step
+        self._newest.update((k, s) for k, s in summaries.items() if _matches(k, self._patterns))
+        if time.monotonic() >= self._due:
+            self._print_summaries()
+
+    def write_text(self, step: int, key: str, text: str) -> None:
+        if _matches(key, self._patterns):
+            self._print(f"step {step:,}", f"{key}: {text}")
+
+    def close(self) -> None:
+        self._print_summaries()
+
+    def _print_summaries(self) -> None:
+        if not self._newest:
+            return
+        now = time.monotonic()
+        shown = [
+            f"{key} {readable(as_float(s.value))}"
+            + (f" ± {readable(s.std, 3)}" if s.count > 1 and s.value == s.mean else "")
+            for key, s in sorted(self._newest.items())
+        ]
+        self._print(f"step {self._step:,}", duration(now - self._began), *shown)
+        self._newest, self._due = {}, now + self._every
+
+    def _print(self, *parts: str) -> None:
+        file = self._file or sys.stdout
+        line = one_line("  ".join((f"[{self._name}]", *parts))).encode(
+            file.encoding or "utf-8", errors="replace"
+        )
+        print(line.decode(file.encoding or "utf-8"), file=file, flush=True)
+
+
+class CsvWriter(Writer):
+    """Appends a row for each point to `path`, or to metrics.csv in the run's folder."""
+
+    _STATISTICS = ("value", "count", "min", "max", "std", "nonfinite")
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._path = None if path is None else Path(path).absolute()
+
+    def start(self, name: str, path: Path) -> None:
+        target = self._path or path / "metrics.csv"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self._file = target.open("a", newline="", encoding="utf-8")
+        self._rows = csv.writer(self._file)
+        if not self._file.tell():
+            self._rows.writerow(("key", "step", "time", *self._STATISTICS))
+            self._file.flush()  # at once: a forked child would write its copy of the buffer too
+
+    def write_summaries(self, step: int, summaries: Mapping[str, Summary]) -> None:
+        now = time.time()
+        self._rows.writerows(
+            (csv_text(key), step, now, *(getattr(summary, name) for name in self._STATISTICS))
+            for key, summary in summaries.items()
+        )
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class TensorBoardWriter(Writer):
+    """Writes an event file in `dir`, or in the run's folder, without the keys that match `hide`."""
+
+    def __init__(self, dir: str | os.PathLike[str] | None = None, hide: Iterable[str] = ()) -> None:
+        self._dir = None if dir is None else Path(dir).absolute()
+        self._hidden = [hide] if isinstance(hide, str) else list(hide)
+
+    def start(self, name: str, path: Path) -> None:
+        from tensorboardX.event_file_writer import EventsWriter
+
+        folder = self._dir or path
+        folder.mkdir(parents=True, exist_ok=True)
+        # Its own name has the time in seconds only, so a quick resume would overwrite the file.
+        self._events = EventsWriter(str(folder / "events"), f".{time.time_ns()}")
+
+    def write_summaries(self, step: int, summaries: Mapping[str, Summary]) -> None:
+        values: list[dict[str, Any]] = []
+        for key, summary in summaries.items():
+            if not _matches(key, self._hidden):
+                values.append({"tag": key, "simple_value": as_float(summary.value)})
+                if summary.count > 1 and summary._values is not None:
+                    values.append({"tag": f"{key}_hist", "histo": _histogram(summary)})
+        self._write(step, values)
+
+    def write_text(self, step: int, key: str, text: str) -> None:
+        value = {
+            "tag": f"{key}/text_summary",
+            "metadata": {"plugin_data": {"plugin_name": "text"}},
+            "tensor": {
+                "dtype": "DT_STRING",
+                "string_val": [text.encode()],
+                "tensor_shape": {"dim": [{"size": 1}]},
+            },
+        }
+        if not _matches(key, self._hidden):
+            self._write(step, [value])
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        lines = json.dumps(config, indent=2, ensure_ascii=False).splitlines()
+        self.write_text(0, "config", "\n".join(f"    {line}" for line in lines))  # a code block
+
+    def close(self) -> None:
+        self._events.close()
+
+    def _write(self, step: int, values: list[dict[str, Any]]) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        if values:
+            self._events.write_event(
+                Event(wall_time=time.time(), step=step, summary={"value": values})
+            )
+            self._events.flush()
+
+
+def _histogram(summary: Summary) -> dict[str, Any]:
+    assert summary._values is not None
+    counts, edges = np.histogram(summary._values, bins=30 if summary.max > summary.min else 1)
+    return {
+        "min": summary.min,
+        "max": summary.max,
+        "num": summary.count,
+        "sum": summary.sum,
+        "sum_squares": summary.count * (summary.std * summary.std + summary.mean * summary.mean),
+        "bucket_limit": edges[1:].tolist(),
+        "bucket": (counts * (summary.count / counts.sum())).tolist(),
+    }

@@ -1,0 +1,1 @@
+"""Runs as they are read back: from journals, the link and session files."""

@@ -1,0 +1,108 @@
+"""Keeping a session up to date: runs that arrive over the link, and journals that grow."""
+
+import threading
+import time
+from pathlib import Path
+
+from rollscope.errors import reason
+from rollscope.link import copies
+from rollscope.link.address import LinkError
+from rollscope.link.messages import Hello
+from rollscope.link.receiver import Receiver
+from rollscope.session.journal_run import JournalRun
+from rollscope.session.session import Session
+
+_FOLLOW_SECONDS = 1.0
+_SEARCH_SECONDS = 3.0
+
+
+class _LiveRun:
+    """The Replica that feeds a run in the session, and a copy on disk where one is needed."""
+
+    def __init__(self, session: Session, run: JournalRun, copy: copies.Copy | None) -> None:
+        self._session, self._run, self._copy = session, run, copy
+
+    def size(self, segment: int) -> int:
+        size = self._run.size(segment)
+        return size if self._copy is None else min(size, self._copy.size(segment))
+
+    def write(self, segment: int, offset: int, data: bytes) -> None:
+        self._run.heard()
+        self._run.feed(segment, offset, data)
+        if self._copy is not None:
+            try:
+                self._copy.write(segment, offset, data)
+            except OSError as error:
+                self._copy = None
+                self._session.report(_no_copy(self._run.name, error))
+
+    def heard(self, hello: Hello) -> None:
+        self._run.heard(hello.failure, hello.dropped)
+
+
+class LiveFeed:
+    """Feeds a session until closed. Runs that cannot be read in place are copied to `copies_in`.
+
+    If the address cannot be used, the session gets a problem that says why, and folders are still
+    followed.
+    """
+
+    def __init__(self, session: Session, url: str | None, copies_in: Path) -> None:
+        self._session = session
+        self._copies_in = copies_in
+        self._closing = threading.Event()
+        self.receiver: Receiver | None = None
+        try:
+            self.receiver = Receiver(url, self._attach, session.report)
+        except LinkError as error:
+            session.report(str(error))
+        self.url = self.receiver.url if self.receiver else None
+        self._thread = threading.Thread(target=self._follow, name="rollscope follow", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self.receiver is not None:
+            self.receiver.close()
+        self._thread.join(timeout=2)  # it may be stuck on a file system that has gone
+
+    def _attach(self, hello: Hello) -> _LiveRun:
+        source, copy = copies.original_folder(hello), None
+        if source is None:
+            try:
+                copy = copies.copy_for(self._copies_in, hello)
+                source = copy.folder
+            except OSError as error:
+                self._session.report(_no_copy(hello.name, error))
+        known = self._session.find(hello.uid)
+        if isinstance(known, JournalRun) and _continues(known, hello):
+            run = known
+            run.source = source
+        else:
+            run = JournalRun(hello.uid, hello.name, source)
+        run.heard(hello.failure, hello.dropped)
+        if copy is not None:
+            run.refresh()  # so that the run need not send again what is in the copy
+        self._session.replace(known, run)
+        return _LiveRun(self._session, run, copy)
+
+    def _follow(self) -> None:
+        search_due = 0.0
+        while not self._closing.wait(_FOLLOW_SECONDS):
+            search, began = time.monotonic() >= search_due, time.thread_time()
+            self._session.follow(search)
+            if search:
+                # However large the opened folders, searching them stays under 0.5% of a core.
+                pause = max(_SEARCH_SECONDS, 200 * (time.thread_time() - began))
+                search_due = time.monotonic() + min(pause, 60.0)
+
+
+def _continues(run: JournalRun, hello: Hello) -> bool:
+    """False for a run whose folder was copied or restored, and then resumed differently."""
+    return run.newest_segment <= max(hello.segments, default=0) and all(
+        run.has_life(index, offer.life) for index, offer in hello.segments.items()
+    )
+
+
+def _no_copy(name: str, error: OSError) -> str:
+    return f"{name}: cannot keep a copy of this run ({reason(error)}); save the session to keep it"

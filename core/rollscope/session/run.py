@@ -1,0 +1,177 @@
+"""What every loaded run offers, wherever it came from."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.journal.records import KeyInfo
+from rollscope.session.series import NO_POINTS, Series, Track, superseded_mask
+from rollscope.stats.summary import percentile
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened in a run. `time` is in seconds since 1970."""
+
+    kind: str
+    step: int | None
+    time: float
+    key: str = ""
+    text: str = ""
+    data: Any = None
+    segment: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """One publish of a histogram key (sorted values, or evenly spaced quantiles) or series key."""
+
+    step: int
+    time: float
+    values: Floats = field(repr=False)
+
+    def percentile(self, percent: float) -> float:
+        return percentile(self.values, percent)
+
+
+class Attached(NamedTuple):
+    kind: str
+    segment: int
+    step: int
+    micros: int
+    payload: bytes
+
+
+class Snapshot(NamedTuple):
+    """One key, at one moment."""
+
+    current: Series
+    superseded: list[Series]
+    generation: int  # while this stays the same, `current` only grows
+
+
+class LoadedRun:
+    """A run that is being read. Any thread may read it while another adds to it."""
+
+    def __init__(self, uid: str, name: str, source: Path | None) -> None:
+        self.uid = uid
+        self.id = uid
+        self.name = name
+        self.source = source
+        self.step: int | None = None  # of the newest publish
+        self.started = self.updated = 0.0  # seconds since 1970
+        self.pace: tuple[tuple[float, int], ...] = ()  # a few recent times, with their steps
+        self.points_read = 0
+        self.version = 0  # grows with every change
+        self._lock = threading.RLock()
+        self._keys: dict[str, KeyInfo] = {}
+        self._tracks: dict[str, Track] = {}
+        self._last: dict[str, tuple[int, float]] = {}
+        self._attached: dict[str, list[Attached]] = {}
+        self._events: list[Event] = []
+
+    @property
+    def state(self) -> str:
+        """running, finished, stopped, failed or lost."""
+        raise NotImplementedError
+
+    @property
+    def problems(self) -> list[str]:
+        """What is damaged or missing, in words."""
+        return []
+
+    @property
+    def events(self) -> list[Event]:
+        with self._lock:
+            return sorted(self._events, key=lambda event: event.segment)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The newest config, as plain data."""
+        for event in reversed(self.events):
+            if event.kind == "config" and isinstance(event.data, dict):
+                return event.data
+        return {}
+
+    def keys(self) -> list[str]:
+        with self._lock:
+            return sorted(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: str) -> Series:
+        """Raises KeyError, or LoadError if that part of a session file is damaged."""
+        if key not in self._keys:
+            raise KeyError(f'the run "{self.name}" has no key "{key}"')
+        return self.snapshot(key).current
+
+    def __repr__(self) -> str:
+        return f"<run {self.name!r}, {self.state}, {len(self._keys)} keys>"
+
+    def distributions(self, key: str) -> list[Distribution]:
+        """What a histogram or series key held at each publish."""
+        return [
+            Distribution(item.step, item.micros / 1e6, np.frombuffer(item.payload, "<f8"))
+            for item in self.current_attachments(key)
+            if item.kind in ("distribution", "series") and len(item.payload) % 8 == 0
+        ]
+
+    # The rest serves the app and the exports, and is not public.
+
+    @property
+    def is_live(self) -> bool:
+        """Whether points may still arrive. Not so for a run that was saved while running."""
+        return False
+
+    def marked_events(self) -> list[Event]:
+        """Those that plots mark."""
+        with self._lock:
+            return [event for event in self._events if event.kind == "resume"]
+
+    def key_count(self) -> int:
+        return len(self._keys)
+
+    def info(self, key: str) -> KeyInfo:
+        return self._keys[key]
+
+    def last(self, key: str) -> tuple[int, float] | None:
+        """The newest step and value of a key, without reading its series."""
+        return self._last.get(key)
+
+    def is_in_memory(self, key: str) -> bool:
+        return True
+
+    def snapshot(self, key: str) -> Snapshot:
+        track = self._track(key)
+        with self._lock:
+            return Snapshot(track.current(), track.superseded, track.generation)
+
+    def every_point(self, key: str) -> Series:
+        """Superseded points too."""
+        with self._lock:
+            return self._tracks[key].everything() if key in self._tracks else NO_POINTS
+
+    def attached_keys(self) -> list[str]:
+        with self._lock:
+            return list(self._attached)
+
+    def every_attachment(self, key: str) -> list[Attached]:
+        with self._lock:
+            return sorted(self._attached.get(key, ()), key=lambda item: item.segment)
+
+    def current_attachments(self, key: str) -> list[Attached]:
+        items = self.every_attachment(key)
+        old = superseded_mask([i.segment for i in items], np.array([i.step for i in items]))
+        return [item for item, is_old in zip(items, old, strict=True) if not is_old]
+
+    def _track(self, key: str) -> Track:
+        return self._tracks.get(key) or Track()

@@ -1,0 +1,142 @@
+"""Runs as one long table: the rows of a session file."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from rollscope.session.run import Attached, Event, LoadedRun
+from rollscope.session.series import Series
+
+_NAME = pa.dictionary(pa.int32(), pa.string())
+DETAILS = ("count", "min", "max", "std", "nonfinite")
+SCHEMA = pa.schema(
+    [
+        ("run", _NAME),
+        ("key", _NAME),
+        ("kind", _NAME),
+        ("segment", pa.int32()),
+        ("step", pa.int64()),
+        ("time", pa.timestamp("us", "UTC")),
+        ("value", pa.float64()),
+        ("count", pa.int64()),
+        ("min", pa.float64()),
+        ("max", pa.float64()),
+        ("std", pa.float64()),
+        ("nonfinite", pa.int64()),
+        ("payload", pa.binary()),
+    ]
+)
+
+
+class Block(NamedTuple):
+    """The rows of one key in one run: points, then attachments, then events."""
+
+    key: str
+    run: int
+    points: Series
+    attachments: list[Attached]
+    events: list[Event]
+
+
+class _EventPayload(msgspec.Struct):
+    text: str = ""
+    data: Any = None
+
+
+def unique_names(runs: Sequence[LoadedRun]) -> list[str]:
+    """A name for each run that no other has: the second "ppo" is "ppo (2)"."""
+    taken = {run.name for run in runs}
+    names: dict[str, None] = {}
+    for run in runs:
+        name, number = run.name, 1
+        while name in names or (number > 1 and name in taken):
+            number += 1
+            name = f"{run.name} ({number})"
+        names[name] = None
+    return list(names)
+
+
+def blocks(runs: Sequence[LoadedRun]) -> list[tuple[str, int, list[Event]]]:
+    """Which blocks there are, sorted by key and then run. `read_block` fills one in."""
+    found = []
+    for number, run in enumerate(runs):
+        events: dict[str, list[Event]] = {key: [] for key in (*run.keys(), *run.attached_keys())}
+        for event in run.events:
+            events.setdefault(event.key, []).append(event)
+        found += [(key, number, own) for key, own in events.items()]
+    return sorted(found, key=lambda block: block[:2])
+
+
+def read_block(runs: Sequence[LoadedRun], key: str, number: int, events: list[Event]) -> Block:
+    run = runs[number]
+    return Block(key, number, run.every_point(key), run.every_attachment(key), events)
+
+
+def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBatch]:
+    def batch(kinds: Any, segment: Any, step: Any, time: Any, **others: Any) -> pa.RecordBatch:
+        count = len(segment)
+        given = {"segment": segment, "step": step, "time": time, **others}
+        for column, text in (("run", name), ("key", block.key), ("kind", kinds)):
+            same = isinstance(text, str)
+            given[column] = _repeated(text, count) if same else pa.array(text, _NAME)
+        arrays = [
+            _array(given[field.name], field.type)
+            if field.name in given
+            else pa.nulls(count, field.type)
+            for field in SCHEMA
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+
+    if len(points := block.points):
+        details = {}
+        if points._details is not None:
+            alone = np.isnan(points._details[:, 0])
+            details = {name: pa.array(getattr(points, name), mask=alone) for name in DETAILS}
+        kind = run.info(block.key).kind
+        yield batch(
+            kind, points._segment, points.step, points._micros, value=points.value, **details
+        )
+    events = [
+        (e.kind, e.segment, e.step, round(e.time * 1e6), _encode_event(e)) for e in block.events
+    ]
+    if rows := [*block.attachments, *events]:
+        *columns, payloads = zip(*rows, strict=True)
+        yield batch(*columns, payload=payloads)
+
+
+def to_series(rows: pa.Table) -> Series:
+    details = None
+    if rows["count"].null_count < len(rows):
+        details = np.column_stack([rows[name].to_numpy().astype(np.float64) for name in DETAILS])
+    micros = rows["time"].cast(pa.int64()).to_numpy()
+    step, value, segment = (rows[name].to_numpy() for name in ("step", "value", "segment"))
+    return Series(step, value, micros, segment, details)
+
+
+def to_attachments(rows: pa.Table) -> list[Attached]:
+    columns = (rows["kind"], rows["segment"], rows["step"], rows["time"].cast(pa.int64()))
+    lists = [column.to_pylist() for column in (*columns, rows["payload"])]
+    return [Attached(*row) for row in zip(*lists, strict=True)]
+
+
+def to_events(key: str, rows: pa.Table) -> list[Event]:
+    events = []
+    for kind, segment, step, micros, payload in to_attachments(rows):
+        content = msgspec.msgpack.decode(payload, type=_EventPayload)
+        events.append(Event(kind, step, micros / 1e6, key, content.text, content.data, segment))
+    return events
+
+
+def _encode_event(event: Event) -> bytes:
+    return msgspec.msgpack.encode(_EventPayload(event.text, event.data))
+
+
+def _repeated(text: str, count: int) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), pa.array([text], pa.string()))
+
+
+def _array(values: Any, arrow_type: pa.DataType) -> pa.Array:
+    return values if isinstance(values, pa.Array) else pa.array(values, arrow_type)
