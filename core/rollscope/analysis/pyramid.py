@@ -1,0 +1,126 @@
+"""A series summarised at every scale, so that a frame reads about one bucket for each pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.arrays import Floats, Growing, Ints
+
+_BASE = 16  # points in a bucket of the lowest level; each level above doubles it
+
+
+class Columns(NamedTuple):
+    """What to draw: a line through (x, mean) over a band from low to high."""
+
+    x: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+class Pyramid:
+    """Takes finite points in order of x. Only complete buckets are kept, so it only ever grows."""
+
+    def __init__(self) -> None:
+        self._x = Growing(np.float64)
+        self._mean = Growing(np.float64)
+        self._low = Growing(np.float64)
+        self._high = Growing(np.float64)
+        self._levels: list[Growing] = []  # rows of mean, low, high
+
+    def __len__(self) -> int:
+        return len(self._x)
+
+    def points(self) -> Columns:
+        return Columns(self._x.view(), self._mean.view(), self._low.view(), self._high.view())
+
+    def extend(self, new: Columns) -> None:
+        for column, values in zip((self._x, self._mean, self._low, self._high), new, strict=True):
+            column.extend(values)
+        below, fan, depth = self.points()[1:], _BASE, 0
+        while (complete := len(below[0]) // fan) > 0:
+            if depth == len(self._levels):
+                self._levels.append(Growing(np.float64, width=3))
+            level = self._levels[depth]
+            if complete == len(level):
+                break
+            mean, low, high = (c[len(level) * fan : complete * fan].reshape(-1, fan) for c in below)
+            level.extend(np.column_stack([(mean / fan).sum(1), low.min(1), high.max(1)]))
+            below, fan, depth = tuple(level.view().T), 2, depth + 1
+
+    def columns(self, left: float, right: float, pixels: int) -> Columns:
+        """About one column for each pixel, with one point beyond each edge for the line to run to.
+
+        No extreme in the range is lost, and none moves by more than two pixels.
+        """
+        points = self.points()
+        first = int(np.searchsorted(points.x, left, side="left"))
+        stop = int(np.searchsorted(points.x, right, side="right"))
+        before, after = slice(max(first - 1, 0), first), slice(stop, stop + 1)
+        if stop - first <= pixels:
+            return Columns(*(column[before.start : after.stop] for column in points))
+        pixel = max((right - left) / pixels, abs(right) * 1e-15, 1e-300)
+        depth = ((stop - first) // (pixels * _BASE)).bit_length() - 1
+        if depth < 0:
+            inner, counts = Columns(*(column[first:stop] for column in points)), None
+        else:
+            inner, counts = self._buckets(points, first, stop, depth, pixel)
+        merged = _by_pixel(inner, counts, pixel)
+        return Columns(
+            *(np.concatenate([p[before], m, p[after]]) for p, m in zip(points, merged, strict=True))
+        )
+
+    def _buckets(
+        self, points: Columns, first: int, stop: int, depth: int, pixel: float
+    ) -> tuple[Columns, Ints]:
+        """Cover the points with buckets, splitting those that are wider than two pixels."""
+        x, size = points.x, _BASE << depth
+        whole = range(-(-first // size), stop // size)
+        starts: list[Ints] = []
+        counts: list[Ints] = []
+        rows: list[Floats] = []
+
+        def keep(begin: Ints, count: int, values: Floats) -> None:
+            starts.append(begin)
+            counts.append(np.full(len(begin), count))
+            rows.append(values)
+
+        def keep_singly(index: Ints) -> None:
+            keep(index, 1, np.column_stack([column[index] for column in points[1:]]))
+
+        for begin, end in ((first, whole.start * size), (whole.stop * size, stop)):
+            if end > begin and x[end - 1] - x[begin] > 2 * pixel:
+                keep_singly(np.arange(begin, end))
+            elif end > begin:
+                mean, low, high = (column[begin:end] for column in points[1:])
+                row = [(mean / len(mean)).sum(), low.min(), high.max()]
+                keep(np.array([begin]), end - begin, np.array([row]))
+        index = np.arange(whole.start, whole.stop)
+        while len(index) and depth >= 0:
+            narrow = x[(index + 1) * size - 1] - x[index * size] <= 2 * pixel
+            keep(index[narrow] * size, size, self._levels[depth].view()[index[narrow]])
+            fan = 2 if depth else _BASE
+            index = (index[~narrow, None] * fan + np.arange(fan)).ravel()
+            depth, size = depth - 1, size // fan
+        if len(index):
+            keep_singly(index)
+        begins = np.concatenate(starts)
+        order = np.argsort(begins, kind="stable")
+        begins, sizes = begins[order], np.concatenate(counts)[order]
+        mean, low, high = np.concatenate(rows)[order].T
+        return Columns((x[begins] + x[begins + sizes - 1]) / 2, mean, low, high), sizes
+
+
+def _by_pixel(items: Columns, counts: Ints | None, pixel: float) -> Columns:
+    # The pixel grid is anchored at zero, so that a curve does not shimmer while it is panned.
+    cells = np.floor(items.x / pixel)
+    starts = np.concatenate([[0], np.flatnonzero(cells[1:] != cells[:-1]) + 1])
+    sizes = np.diff(starts, append=len(cells))
+    totals = sizes if counts is None else np.add.reduceat(counts, starts)
+    shares = (1 if counts is None else counts) / np.repeat(totals, sizes)
+    return Columns(
+        (items.x[starts] + items.x[starts + sizes - 1]) / 2,
+        np.add.reduceat(items.mean * shares, starts),
+        np.minimum.reduceat(items.low, starts),
+        np.maximum.reduceat(items.high, starts),
+    )

@@ -1,0 +1,36 @@
+"""Which keys a person watching training wants to see first."""
+
+import re
+from collections.abc import Iterable
+
+from rollscope.journal.records import KeyInfo
+
+# In order of interest. They cover the usual names of SB3, CleanRL, RLlib and ML-Agents too.
+_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"^episode/return$",
+        r"^(?!.*eval)(?!.*(min|max|std)$).*(return|reward|ep_rew|epret)",
+        r"^(?!.*(min|max|std)$).*(return|reward|success|win_rate)",
+        r"episod\w*[/_ ]len|ep_len",
+        r"entropy(?!_co)|(^|[/_])kl($|_)|explained_var",
+        r"loss",
+        r"^train/",
+    )
+]
+_BACKGROUND = re.compile(r"(workers|system)/")
+
+
+def _rank(info: KeyInfo) -> tuple[int, int, str]:
+    if _BACKGROUND.match(info.name):
+        rank = len(_PATTERNS) + 3
+    elif info.kind != "scalar":  # the Throughput tab shows these
+        rank = len(_PATTERNS) + (1 if info.kind == "timer" else 2)
+    else:
+        matches = (at for at, pattern in enumerate(_PATTERNS) if pattern.search(info.name))
+        rank = next(matches, len(_PATTERNS))
+    return rank, info.name.count("/"), info.name
+
+
+def by_interest(keys: Iterable[KeyInfo]) -> list[str]:
+    return [info.name for info in sorted(keys, key=_rank)]

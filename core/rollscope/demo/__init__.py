@@ -1,0 +1,1 @@
+"""Real trainers, written only against the public surface."""

@@ -1,0 +1,61 @@
+"""What the demo trainers share: environments, networks and evaluation."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import gymnasium
+import torch
+from torch import nn
+
+from rollscope import ConfigError, Run
+from rollscope.demo.configs import DemoConfig
+
+Act = Callable[[torch.Tensor, bool], torch.Tensor]  # observations and whether to explore
+
+
+def make_env(config: DemoConfig) -> gymnasium.Env[Any, Any]:
+    """With flat observations. Raises ConfigError unless it exists and has discrete actions."""
+    try:
+        make = config.env if callable(config.env) else partial(gymnasium.make, str(config.env))
+        env: gymnasium.Env[Any, Any] = make(**config.thaw().env_config)
+    except (gymnasium.error.Error, TypeError, ImportError) as error:
+        raise ConfigError(f"env: cannot make {config.env}: {error}") from error
+    if not isinstance(env.action_space, gymnasium.spaces.Discrete):
+        raise ConfigError(f"env: the demo needs discrete actions, and {config.env} has none")
+    is_flat = isinstance(env.observation_space, gymnasium.spaces.Box)
+    if is_flat and len(env.observation_space.shape or ()) == 1:
+        return env
+    return gymnasium.wrappers.FlattenObservation(env)
+
+
+def sizes(config: DemoConfig) -> tuple[int, int]:
+    """How many numbers an observation has, and how many actions there are."""
+    with make_env(config) as env:
+        size = gymnasium.spaces.flatdim
+        return size(env.observation_space), size(env.action_space)
+
+
+def network(widths: list[int], activation: type[nn.Module] = nn.Tanh) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), activation()]
+    return nn.Sequential(*layers[:-1])
+
+
+@torch.no_grad()
+def evaluate(act: Act, config: DemoConfig, run: Run, seed: int) -> None:
+    """Play whole episodes under the evaluation config, and log `eval/*`."""
+    config = config.evaluation_config or config
+    done = {"episodes": 0, "timesteps": 0}
+    with make_env(config) as env:
+        while done[config.evaluation_duration_unit] < int(config.evaluation_duration):
+            observation, _ = env.reset(seed=seed + done["episodes"])
+            total, length, is_over = 0.0, 0, False
+            while not is_over:
+                action = act(torch.as_tensor(observation, dtype=torch.float32), config.explore)
+                observation, reward, terminated, truncated, _ = env.step(int(action))
+                total, length, is_over = total + float(reward), length + 1, terminated or truncated
+            run.log({"eval": {"return": total, "length": length}})
+            done = {"episodes": done["episodes"] + 1, "timesteps": done["timesteps"] + length}

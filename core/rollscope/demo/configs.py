@@ -1,0 +1,55 @@
+"""The demo trainers' settings. One class is the file format, the checks and the form."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from rollscope.config import AlgorithmConfig, Schedule, field
+from rollscope.config._field import Overrides
+
+
+class DemoConfig(AlgorithmConfig):
+    env: str | Callable[..., Any] | None = "CartPole-v1"
+    evaluation_interval: int | None = 25
+    evaluation_duration: int | Literal["auto"] = 3
+    evaluation_overrides: Overrides = {"explore": False}  # noqa: RUF012
+    hidden: list[int] = field([64, 64], help="Widths of the hidden layers", ge=1)
+
+    def cross_check(self) -> Iterator[tuple[str, str]]:
+        if self.env is None:
+            yield "env", "is needed"
+        if self.is_multi_agent:
+            yield "policies", "the demo trains one policy"
+        if self.evaluation_num_workers:
+            yield "evaluation_num_workers", "the demo evaluates in the trainer's own process"
+
+
+class PPOConfig(DemoConfig):
+    lr: Schedule = [[0, 1e-3], [200_000, 1e-5]]  # noqa: RUF012
+    gamma: float = 0.98
+    train_batch_size: int = 1024
+    total_steps: int = 200_000
+    num_workers: int = 2
+
+    entropy_coeff: Schedule = field(0.0, help="Weight of the entropy bonus", ge=0, live=True)
+    clip_range: Schedule = field(
+        0.2, help="How far one update may move the policy", gt=0, live=True
+    )
+    gae_lambda: float = field(0.8, help="Bias against variance in the advantages", ge=0, le=1)
+    epochs: int = field(10, help="Passes over each batch", ge=1, live=True)
+    minibatch_size: int = field(256, help="Steps in each gradient step", ge=2)
+    value_coeff: float = field(0.5, help="Weight of the value loss", ge=0, live=True)
+    max_grad_norm: float = field(0.5, help="Gradients are scaled down to this", gt=0, live=True)
+    envs_per_worker: int = field(8, help="Environments stepped together", ge=1, group="environment")
+
+    @property
+    def num_envs(self) -> int:
+        return max(self.num_workers, 1) * self.envs_per_worker
+
+    def cross_check(self) -> Iterator[tuple[str, str]]:
+        if self.minibatch_size > self.train_batch_size:
+            yield "minibatch_size", "must be train_batch_size or less"
+        if self.train_batch_size % self.num_envs:
+            yield "train_batch_size", f"must be a multiple of the {self.num_envs} environments"
+
+
+BY_TRAINER: dict[str, type[AlgorithmConfig]] = {"ppo": PPOConfig}

@@ -1,0 +1,118 @@
+"""PPO for discrete actions, from top to bottom."""
+
+import secrets
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import rollscope
+from rollscope.config import value_at
+from rollscope.demo.agents import evaluate, network, sizes
+from rollscope.demo.configs import PPOConfig
+from rollscope.demo.rollouts import Arrays, choose, rollouts
+from rollscope.replay import ReplayBuffer, SamplerWithoutReplacement
+
+
+def train(config: PPOConfig, folder: Path) -> Path:
+    """Returns the run's folder."""
+    config = config.thaw()
+    seed = config.seed = secrets.randbelow(1_000_000) if config.seed is None else config.seed
+    torch.set_num_threads(1)  # the networks are too small to gain from more
+    torch.manual_seed(seed)
+    inputs, actions = sizes(config)
+    policy = network([inputs, *config.hidden, actions])
+    critic = network([inputs, *config.hidden, 1])
+    optimizer = torch.optim.Adam([*policy.parameters(), *critic.parameters()], eps=1e-5)
+    buffer = ReplayBuffer(
+        (config.train_batch_size // config.num_envs, config.num_envs),
+        SamplerWithoutReplacement(drop_last=True),
+        batch_size=config.minibatch_size,
+        seed=seed,
+    )
+    rng = np.random.default_rng(seed)
+
+    def act(observation: Tensor, explore: bool) -> Tensor:
+        return choose(policy(observation), explore, rng)
+
+    console = rollscope.ConsoleWriter(["episode/return", "eval/return"])
+    with rollscope.init("ppo", config=config, dir=folder, writers=[console]) as run:
+        step = updates = 0
+        with rollouts(run.config, run, seed) as collect:
+            while step < config.total_steps:
+                config = run.config
+                with run.timer("rollout"):
+                    experience = collect({k: w.numpy() for k, w in policy.state_dict().items()})
+                step, updates = step + config.train_batch_size, updates + 1
+                with run.timer("learn"):
+                    buffer.clear()
+                    buffer.extend(with_targets(experience, policy, critic, config, run))
+                    learn(buffer, policy, critic, optimizer, config, step, run)
+                run.count("updates")
+                if config.evaluation_interval and updates % config.evaluation_interval == 0:
+                    with run.timer("evaluate"):
+                        evaluate(act, config, run, seed + step)
+                run.publish(step)
+    return run.path
+
+
+@torch.no_grad()
+def with_targets(
+    experience: Arrays, policy: nn.Module, critic: nn.Module, config: PPOConfig, run: rollscope.Run
+) -> dict[str, Tensor]:
+    """Add generalised advantages, value targets and the log-probabilities of the old policy."""
+    data = {name: torch.from_numpy(array) for name, array in experience.items()}
+    value = critic(data["obs"]).squeeze(-1)
+    # An episode that was cut short would have gone on, so only termination zeroes the future.
+    future = critic(data["next_obs"]).squeeze(-1) * ~data["terminated"]
+    advantage = data["reward"] + config.gamma * future - value
+    carry = config.gamma * config.gae_lambda * ~data["done"]
+    for time in reversed(range(len(advantage) - 1)):
+        advantage[time] += carry[time] * advantage[time + 1]
+    target = advantage + value
+    run.log("train/explained_variance", 1 - advantage.var() / target.var())
+    log_probs = policy(data["obs"]).log_softmax(-1)
+    return {
+        "obs": data["obs"],
+        "action": data["action"],
+        "log_prob": log_probs.gather(-1, data["action"][..., None]).squeeze(-1),
+        "advantage": (advantage - advantage.mean()) / (advantage.std() + 1e-8),
+        "target": target,
+    }
+
+
+def learn(
+    buffer: ReplayBuffer,
+    policy: nn.Module,
+    critic: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    config: PPOConfig,
+    step: int,
+    run: rollscope.Run,
+) -> None:
+    optimizer.param_groups[0]["lr"] = value_at(config.lr, step)
+    clip, entropy_coeff = value_at(config.clip_range, step), value_at(config.entropy_coeff, step)
+    history = []
+    for _ in range(config.epochs):
+        for batch in buffer:
+            log_probs = policy(batch["obs"]).log_softmax(-1)
+            log_ratio = log_probs.gather(-1, batch["action"][:, None])[:, 0] - batch["log_prob"]
+            ratio, advantage = log_ratio.exp(), batch["advantage"]
+            clipped = ratio.clamp(1 - clip, 1 + clip)
+            policy_loss = -torch.min(ratio * advantage, clipped * advantage).mean()
+            value_loss = (critic(batch["obs"])[:, 0] - batch["target"]).square().mean()
+            entropy = -(log_probs.exp() * log_probs).sum(-1).mean()
+
+            optimizer.zero_grad()
+            (policy_loss + config.value_coeff * value_loss - entropy_coeff * entropy).backward()
+            norm = nn.utils.clip_grad_norm_(policy.parameters(), config.max_grad_norm)
+            nn.utils.clip_grad_norm_(critic.parameters(), config.max_grad_norm)
+            optimizer.step()
+
+            with torch.no_grad():
+                kl, share = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
+                history.append(torch.stack([policy_loss, value_loss, entropy, kl, share, norm]))
+    names = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "grad_norm")
+    run.log({"train": dict(zip(names, torch.stack(history).T, strict=True))})
+    run.log("train/lr", optimizer.param_groups[0]["lr"])
