@@ -1,0 +1,1 @@
+"""The chart widget that the panels share."""

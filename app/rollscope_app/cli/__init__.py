@@ -1,0 +1,42 @@
+"""The `rollscope` command. Each subcommand imports what it needs only when it runs."""
+
+from typing import Any
+
+import click
+
+from rollscope.errors import LoadError
+from rollscope.link.address import LinkError
+from rollscope_app.cli.app import open_app
+from rollscope_app.cli.demo import demo
+from rollscope_app.cli.export import export
+from rollscope_app.cli.info import info
+from rollscope_app.cli.record import record
+from rollscope_app.cli.terminal import Failure
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or args[0] not in (*self.commands, "-h", "--help", "--version"):
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (LoadError, LinkError) as error:
+            raise Failure(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[open_app, demo, export, info, record],
+    subcommand_metavar="[PATH]... | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="rollscope", prog_name="rollscope")
+def main() -> None:
+    """Watch reinforcement-learning training.
+
+    With no command, opens the app with the given run folders or session files, and listens for
+    live runs (see `rollscope open --help`).
+    """

@@ -1,0 +1,63 @@
+"""What the commands share: messages, progress and options."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rollscope.errors import LoadError
+from rollscope.text import one_line
+
+if TYPE_CHECKING:
+    from rollscope.session.session import Progress, Session
+
+listen_option = click.option(
+    "--listen", metavar="URL", help="The address for live runs: ipc:// and a path."
+)
+PATH = click.Path(path_type=Path, readable=False)  # our own messages name the cause better
+
+
+class Failure(click.ClickException):
+    """Ends the command with one message and no traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("\n".join(map(one_line, message.split("\n"))))
+
+
+def warn(message: str) -> None:
+    for line in message.split("\n"):
+        click.echo(f"Warning: {one_line(line)}", err=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator["Progress"]:
+    """It shows on a terminal, after half a second."""
+    from tqdm import tqdm
+
+    form = "{desc} {bar} {percentage:3.0f}%"
+    with tqdm(
+        desc=one_line(label), total=1.0, delay=0.5, leave=False, disable=None, bar_format=form
+    ) as bar:
+
+        def progress(fraction: float) -> None:
+            bar.update(fraction - bar.n)
+
+        yield progress
+
+
+def open_paths(paths: Sequence[Path]) -> tuple["Session", list[str]]:
+    """The runs in all the paths that open, and why the others did not. Fails if none does."""
+    from rollscope.session.session import Session
+
+    session, failures = Session(), []
+    for path in paths:
+        try:
+            with progress_bar(f"Opening {path}") as progress:
+                session.open(path, progress)
+        except LoadError as error:
+            failures.append(str(error))
+    if len(failures) == len(paths):
+        raise Failure("\n".join(failures))
+    return session, failures

@@ -1,0 +1,18 @@
+"""Where the app keeps things of its own."""
+
+from pathlib import Path
+
+import platformdirs
+
+
+def settings_file() -> Path:
+    return platformdirs.user_config_path("rollscope") / "app.ini"
+
+
+def received_runs() -> Path:
+    """Copies of runs whose journal cannot be read in place."""
+    return platformdirs.user_data_path("rollscope") / "received"
+
+
+def launched_runs() -> Path:
+    return platformdirs.user_data_path("rollscope") / "runs"

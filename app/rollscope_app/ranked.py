@@ -1,0 +1,20 @@
+"""The keys of some runs, in order of interest."""
+
+from collections.abc import Sequence
+
+from rollscope.analysis.ranking import by_interest
+from rollscope.session.run import LoadedRun
+
+
+class RankedKeys:
+    """`of` returns the very same list until there are other runs or new keys."""
+
+    def __init__(self) -> None:
+        self._counts: list[tuple[LoadedRun, int]] = []
+        self._keys: list[str] = []
+
+    def of(self, runs: Sequence[LoadedRun]) -> list[str]:
+        if (counts := [(run, run.key_count()) for run in runs]) != self._counts:
+            infos = {key: run.info(key) for run in runs for key in run}
+            self._counts, self._keys = counts, by_interest(infos.values())
+        return self._keys

@@ -1,0 +1,45 @@
+"""The colours of the window and the plots."""
+
+import functools
+from importlib.resources import files
+from string import Template
+
+import msgspec
+
+NAMES = ("dark", "light")
+
+
+class Theme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    background: str
+    side: str
+    card: str
+    raised: str
+    border: str
+    grid: str
+    text: str
+    muted: str
+    accent: str
+    on_accent: str
+    selected: str
+    good: str
+    warning: str
+    bad: str
+    curves: tuple[str, ...]
+
+    def of_state(self, state: str) -> str:
+        colours = {"running": self.good, "failed": self.bad, "lost": self.warning}
+        return colours.get(state, self.muted)
+
+    def stylesheet(self) -> str:
+        return Template(resource("themes/style.qss").decode()).substitute(
+            msgspec.structs.asdict(self)
+        )
+
+
+def resource(name: str) -> bytes:
+    return files("rollscope_resources").joinpath(name).read_bytes()
+
+
+@functools.cache
+def theme_named(name: str) -> Theme:
+    return msgspec.json.decode(resource(f"themes/{name}.json"), type=Theme)

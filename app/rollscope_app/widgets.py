@@ -1,0 +1,138 @@
+"""Small widgets that every panel uses. Text is always plain: it may be anybody's."""
+
+import html
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPlainTextEdit,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+
+from rollscope.session.session import Session
+from rollscope.text import one_line
+from rollscope_app.view import View
+
+
+class Panel(QWidget):
+    """A part of the window. It knows the session and the view, and nothing else."""
+
+    def __init__(self, session: Session, view: View) -> None:
+        super().__init__()
+        self.session = session
+        self.view = view
+
+    def refresh(self) -> None:
+        """Called while it is visible, after something has changed."""
+        raise NotImplementedError
+
+    def shut_down(self) -> None:
+        """End any background work."""
+
+
+class Label(QLabel):
+    """`style` names a rule in the style sheet."""
+
+    def __init__(self, text: str = "", style: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setObjectName(style)
+        self.setText(text)
+
+
+class ShortLabel(Label):
+    """One line that gives way in the middle when there is no room."""
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def setText(self, text: str) -> None:
+        super().setText(one_line(text))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        text = self.text()
+        if self.fontMetrics().horizontalAdvance(text) > self.width():
+            text = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, self.width())
+        with QPainter(self) as painter:
+            painter.drawText(self.rect(), self.alignment(), text)
+
+
+class Hint(Label):
+    """What an empty view says."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text, "muted")
+        self.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.setWordWrap(True)
+
+
+class Card(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("card")
+
+
+class Code(QPlainTextEdit):
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text)
+        self.setReadOnly(True)
+        font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+        font.setStyleHint(QFont.StyleHint.Monospace)
+        self.setFont(font)
+
+
+def tooltip(text: str) -> str:
+    """Qt guesses whether a tooltip is rich text, so say that it is, and escape it."""
+    return f"<p style='white-space:pre'>{html.escape(text)}</p>"
+
+
+Item = QWidget | QLayout | None
+Margins = tuple[int, int, int, int]
+
+
+def row(*items: Item, spacing: int = 8, margins: Margins = (0, 0, 0, 0)) -> QHBoxLayout:
+    """None stands for a stretch."""
+    layout = QHBoxLayout()
+    _fill(layout, items, spacing, margins)
+    return layout
+
+
+def column(*items: Item, spacing: int = 8, margins: Margins = (0, 0, 0, 0)) -> QVBoxLayout:
+    layout = QVBoxLayout()
+    _fill(layout, items, spacing, margins)
+    return layout
+
+
+def _fill(
+    layout: QHBoxLayout | QVBoxLayout, items: tuple[Item, ...], spacing: int, margins: Margins
+) -> None:
+    layout.setSpacing(spacing)
+    layout.setContentsMargins(*margins)
+    for item in items:
+        if item is None:
+            layout.addStretch()
+        elif isinstance(item, QLayout):
+            layout.addLayout(item)
+        else:
+            layout.addWidget(item)
+
+
+def holder(layout: QLayout, style: str = "") -> QWidget:
+    widget = QWidget()
+    widget.setObjectName(style)
+    widget.setLayout(layout)
+    return widget
+
+
+def scrolling(layout: QLayout) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(holder(layout, "page"))
+    return area

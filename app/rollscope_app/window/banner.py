@@ -1,0 +1,47 @@
+"""The strip that names what could not be opened or recorded."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QPushButton
+
+from rollscope.session.session import Session
+from rollscope.text import one_line
+from rollscope_app.view import View
+from rollscope_app.widgets import Label, Panel, column, row
+
+_MOST_LINES = 4
+
+
+class Banner(Panel):
+    def __init__(self, session: Session, view: View) -> None:
+        super().__init__(session, view)
+        self.text = Label()
+        self.text.setWordWrap(True)
+        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.dismiss = QPushButton()
+        self.dismiss.clicked.connect(self._dismiss)
+        frame = QFrame()
+        frame.setObjectName("banner")
+        inside = row(self.text, self.dismiss, spacing=14, margins=(12, 7, 8, 7))
+        inside.setStretch(0, 1)
+        frame.setLayout(inside)
+        self.setLayout(column(frame, margins=(10, 8, 10, 8)))
+        self._shown: list[str] = []
+        self._dismissed: set[str] = set()
+        self.hide()
+
+    def refresh(self) -> None:
+        problems = self.session.problems
+        self._dismissed.intersection_update(problems)
+        waiting = [problem for problem in problems if problem not in self._dismissed]
+        self._shown = waiting[:_MOST_LINES]
+        lines = [line for problem in self._shown for line in problem.split("\n")[:_MOST_LINES]]
+        self.text.setText("\n".join(one_line(line)[:600] for line in lines))
+        more = len(waiting) - len(self._shown)
+        self.dismiss.setText(f"Next ({more:,} more)" if more else "Dismiss")
+        self.setVisible(bool(waiting))
+
+    def _dismiss(self) -> None:
+        self._dismissed.update(self._shown)
+        # Those reported once are dropped, so that the same mistake is named again.
+        self.session.withdraw(self._shown)
+        self.view.touch()

@@ -1,0 +1,23 @@
+"""Running the window until it is closed."""
+
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from rollscope_app.application import application
+from rollscope_app.window.window import Window
+
+
+def run_window(paths: Sequence[Path], listen: str | None, trainer: Sequence[str] = ()) -> bool:
+    """Returns whether the `trainer` command, if any, is still running."""
+    app = application()
+    window = Window(listen)
+    window.show()
+    window.files.open(paths)
+    if trainer:
+        window.launches.start("The demo", trainer, detached=False)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: app.exit())  # the timer lets Python see signals
+    app.exec()
+    window.close()
+    return window.launches.left_running

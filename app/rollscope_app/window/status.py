@@ -1,0 +1,48 @@
+"""The status bar: whether runs can reach the app, and how much is arriving."""
+
+import time
+from collections import deque
+
+from rollscope.session.live import LiveFeed
+from rollscope.session.session import Session
+from rollscope.text import plural, readable
+from rollscope_app.view import View
+from rollscope_app.widgets import Label, Panel, ShortLabel, row, tooltip
+
+_RATE_SECONDS = 3.0
+_MESSAGE_SECONDS = 8.0
+
+
+class Status(Panel):
+    def __init__(self, session: Session, view: View, feed: LiveFeed) -> None:
+        super().__init__(session, view)
+        self._feed = feed
+        self._arrivals: deque[tuple[float, int]] = deque()
+        self._dot, self.text, self.message = Label("●"), ShortLabel(), ShortLabel()
+        self.text.setToolTip(tooltip(feed.url or "Live runs cannot reach this window"))
+        self.setLayout(row(self._dot, self.text, None, self.message, margins=(10, 2, 10, 2)))
+
+    def refresh(self) -> None:
+        receiver, theme = self._feed.receiver, self.view.theme
+        live = [run for run in self.session.runs if run.is_live]
+        parts = ["Listening" if receiver else "Not listening", f"{plural(len(live), 'run')} live"]
+        if (rate := self._rate(sum(run.points_read for run in live))) > 0:
+            parts.append(f"{readable(rate, 3)} points/s")
+        if receiver and receiver.bad_messages:
+            parts.append(f"{plural(receiver.bad_messages, 'bad message')} dropped")
+        if problems := self.session.problems:
+            parts.append(plural(len(problems), "problem"))
+        self.text.setText(" · ".join(parts))
+        style = f"color: {theme.good if receiver else theme.warning}; font-size: 9px"
+        if self._dot.styleSheet() != style:
+            self._dot.setStyleSheet(style)
+        said_at, message = self.view.message
+        self.message.setText(message if time.monotonic() < said_at + _MESSAGE_SECONDS else "")
+
+    def _rate(self, points: int) -> float:
+        now = time.monotonic()
+        self._arrivals.append((now, points))
+        while len(self._arrivals) > 2 and self._arrivals[1][0] < now - _RATE_SECONDS:
+            self._arrivals.popleft()
+        then, before = self._arrivals[0]
+        return round((points - before) / (now - then)) if now - then >= 1 else 0.0

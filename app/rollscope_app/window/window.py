@@ -1,0 +1,146 @@
+"""The window's layout, and the one timer that refreshes it."""
+
+import time
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabBar
+
+from rollscope.session.live import LiveFeed
+from rollscope.session.session import Session
+from rollscope_app import places
+from rollscope_app.application import application, palette
+from rollscope_app.events.panel import EventsPanel
+from rollscope_app.metrics.panel import MetricsPanel
+from rollscope_app.plots.panel import PlotsPanel
+from rollscope_app.runs.panel import RunsPanel
+from rollscope_app.throughput.panel import ThroughputPanel
+from rollscope_app.view import View
+from rollscope_app.widgets import Panel, column, holder, row
+from rollscope_app.window.banner import Banner
+from rollscope_app.window.files import Files
+from rollscope_app.window.launches import Launches
+from rollscope_app.window.menus import Menus
+from rollscope_app.window.settings import Settings
+from rollscope_app.window.status import Status
+from rollscope_app.window.welcome import Welcome
+
+_TICK_MILLISECONDS = 20
+_CALM_SECONDS = 0.25  # text that follows the data changes no faster than it can be read
+
+
+class Window(QMainWindow):
+    def __init__(self, listen: str | None = None) -> None:
+        app = application()
+        super().__init__()
+        self.settings = Settings()
+        self.session, self.view = Session(), View(theme_name=self.settings.theme)
+        self.feed = LiveFeed(self.session, listen, places.received_runs())
+        self.files = Files(self, self.session, self.view, self.settings)
+        self.launches = Launches(self.session, self.feed.url)
+        self.runs = RunsPanel(self.session, self.view)
+        self.metrics = MetricsPanel(self.session, self.view)
+        self.plots = PlotsPanel(self.session, self.view)
+        self.tabs: dict[str, Panel] = {
+            "Plots": self.plots,
+            "Throughput": ThroughputPanel(self.session, self.view),
+            "Events": EventsPanel(self.session, self.view),
+        }
+        self.banner = Banner(self.session, self.view)
+        self.status = Status(self.session, self.view, self.feed)
+        self.welcome = Welcome(listen and self.feed.url)
+        self.welcome.demo_button.clicked.connect(self.launches.start_demo)
+        self.welcome.open_button.clicked.connect(self.files.ask_open_folder)
+        self._lay_out()
+        self.menus = Menus(self)
+        self.setAcceptDrops(True)
+        room = app.primaryScreen().availableSize()
+        self.resize(min(room.width(), 1500), min(room.height(), 920))
+        self.restoreGeometry(QByteArray.fromBase64(self.settings.geometry.encode()))
+        self._theme_name = ""
+        self._seen: tuple[object, ...] = (None, None, None)
+        self._calm_until = 0.0
+        self._calm_is_behind = False
+        self._timer = QTimer(self, interval=_TICK_MILLISECONDS)
+        self._timer.timeout.connect(self.tick)
+        self._timer.start()
+        self.tick()
+
+    def _lay_out(self) -> None:
+        self.tab_bar = QTabBar(drawBase=False, expanding=False)
+        self.tab_bar.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self._tab_pages = QStackedWidget()
+        for name, panel in self.tabs.items():
+            self.tab_bar.addTab(name)
+            self._tab_pages.addWidget(panel)
+        self.tab_bar.currentChanged.connect(self._tab_pages.setCurrentIndex)
+        self.tab_bar.currentChanged.connect(lambda _: self.view.touch())
+        side = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
+        side.addWidget(self.runs)
+        side.addWidget(self.metrics)
+        side.setSizes([300, 520])
+        tabs = holder(row(self.tab_bar, None, margins=(18, 0, 12, 0)), "tabs")
+        self._workspace = QSplitter(handleWidth=1, childrenCollapsible=False)
+        self._workspace.addWidget(holder(column(side), "side"))
+        self._workspace.addWidget(holder(column(tabs, self._tab_pages, spacing=0)))
+        self._workspace.setStretchFactor(1, 1)
+        self._workspace.setSizes([270, 1200])
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(self._workspace)
+        layout = column(self.banner, self._pages, spacing=0)
+        layout.setStretch(1, 1)
+        self.setCentralWidget(holder(layout))
+        self.statusBar().addPermanentWidget(self.status, 1)
+        self.statusBar().setSizeGripEnabled(False)
+
+    def tick(self) -> None:
+        """Refresh what is visible, if the runs, the view or the second have changed."""
+        self.files.poll()
+        runs, now = self.session.runs, time.monotonic()
+        seen = (self.view.version, [(run, run.version) for run in runs], int(now))
+        is_calm_due = now >= self._calm_until
+        if seen == self._seen and not (self._calm_is_behind and is_calm_due):
+            return
+        by_user, self._seen = seen[0] != self._seen[0], seen
+        if self._theme_name != self.view.theme_name:
+            self._apply_theme()
+        self._pages.setCurrentWidget(self._workspace if runs else self.welcome)
+        if self.view.wanted_plot is not None:
+            self.tab_bar.setCurrentIndex(0)
+        panel = self._tab_pages.currentWidget()
+        if isinstance(panel, Panel) and not self.isMinimized():
+            panel.refresh()
+        self._calm_is_behind = not (by_user or is_calm_due)
+        if not self._calm_is_behind:
+            self._calm_until = now + _CALM_SECONDS
+            self.launches.poll()
+            self.welcome.show_starting(self.launches.is_running)
+            for calm in (self.runs, self.metrics, self.banner, self.status, self.menus):
+                calm.refresh()
+            self.setWindowTitle(self.files.title())
+
+    def _apply_theme(self) -> None:
+        self._theme_name = self.settings.theme = self.view.theme_name
+        application().setPalette(palette(self.view.theme))
+        self.setStyleSheet(self.view.theme.stylesheet())
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.files.open([Path(u.toLocalFile()) for u in event.mimeData().urls() if u.isLocalFile()])
+        event.accept()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if event.spontaneous() and not self.files.may_discard(self.session.runs):
+            event.ignore()
+            return
+        self._timer.stop()
+        self.settings.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
+        self.files.shut_down()
+        self.feed.close()
+        self.launches.let_go()
+        for panel in self.tabs.values():
+            panel.shut_down()
