@@ -14,7 +14,7 @@ def application(offscreen: bool = False) -> QApplication:
     app = QApplication.instance()
     if not isinstance(app, QApplication):
         app = QApplication([sys.argv[0], *(["-platform", "offscreen"] if offscreen else [])])
-    if app.applicationName() != "rollscope":
+    if app.windowIcon().isNull():
         app.setApplicationName("rollscope")
         app.setStyle("Fusion")
         app.setFont(QFont(_FONTS))

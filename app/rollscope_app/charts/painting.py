@@ -105,7 +105,7 @@ def paint_traces(painter: QPainter, frame: Frame, traces: list[tuple[Trace, Colu
         for shift in (-0.25, 0.25):
             painter.drawPolyline(line.translated(0.5 + shift, 0.5 + shift))
         whole = trace.pyramid.points().x
-        if len(x) <= frame.width / 12:
+        if len(x) < 2 or np.median(np.diff(x)) >= 12:
             inside = (columns.x > frame.x_span[0]) & (columns.x < frame.x_span[1])
             for at in np.flatnonzero(inside | np.isin(columns.x, whole[[0, -1]])):
                 paint_dot(painter, x[at], y[at], colour, 2.0)

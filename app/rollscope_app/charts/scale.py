@@ -30,7 +30,8 @@ def rounded(low: float, high: float, most_ticks: float) -> Span:
     """Widened to round numbers, so that a live range grows in jumps and not in every frame."""
     low, high = usable(low, high)
     size = spacing(high - low, most_ticks)
-    return math.floor(low / size + 1e-9) * size, math.ceil(high / size - 1e-9) * size
+    first, last = math.floor(low / size + 1e-9) * size, math.ceil(high / size - 1e-9) * size
+    return min(first, low), max(last, high)
 
 
 def ticks(span: Span, most_ticks: float, whole: bool = False) -> list[float]:

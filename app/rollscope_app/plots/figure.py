@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout
 
 from rollscope.errors import LoadError
@@ -12,7 +11,7 @@ from rollscope_app.application import palette
 from rollscope_app.plots.card import PlotCard
 from rollscope_app.plots.choice import plotted_keys
 from rollscope_app.plots.curves import Curves
-from rollscope_app.plots.grid import resume_markers
+from rollscope_app.plots.grid import event_markers
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View
 from rollscope_app.widgets import Label, ShortLabel, column, holder, row
@@ -40,17 +39,14 @@ def save_figure(path: Path, session: Session, view: View) -> None:
     page = holder(column(legend, grid, spacing=10, margins=(12, 12, 12, 12)), "page")
     page.setPalette(palette(view.theme))
     page.setStyleSheet(view.theme.stylesheet())
-    page.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
     page.setFixedWidth(columns * (_CARD_SIZE[0] + 10) + 14)
     curves = Curves(on_ready=None)
     try:
-        page.show()
         for card in cards:
-            card.refresh(runs, curves, resume_markers(runs, view))
+            card.refresh(runs, curves, event_markers(runs, view))
         with replacing(path) as draft:
             if not page.grab().save(str(draft), "PNG"):
                 raise OSError("the picture could not be written")
     finally:
         curves.shut_down()
-        page.close()
         page.deleteLater()

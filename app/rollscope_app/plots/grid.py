@@ -7,6 +7,7 @@ from PySide6.QtCore import QPointF, QRect
 from PySide6.QtWidgets import QGridLayout, QScrollArea
 
 from rollscope.session.run import LoadedRun
+from rollscope.text import one_line
 from rollscope_app.charts.painting import Marker
 from rollscope_app.charts.readout import Readout
 from rollscope_app.plots.card import PlotCard
@@ -51,7 +52,7 @@ class PlotGrid:
             self._view.wanted_plot = None
             if wanted in self.cards:
                 self.area.ensureWidgetVisible(self.cards[wanted], 0, _GAP)
-        markers = resume_markers(runs, self._view)
+        markers = event_markers(runs, self._view)
         top = self.area.verticalScrollBar().value()
         seen = QRect(0, top, self.area.width(), self.area.height())
         visible = [card for card in self.cards.values() if card.geometry().intersects(seen)]
@@ -132,10 +133,10 @@ class PlotGrid:
         self.readout.show_at(where, f"step {step:,}", lines, self._view.theme)
 
 
-def resume_markers(runs: list[LoadedRun], view: View) -> list[Marker]:
+def event_markers(runs: list[LoadedRun], view: View) -> list[Marker]:
+    colours = {"config": view.theme.warning, "alert": view.theme.bad}
     return [
-        Marker(float(event.step), "resumed", view.colour(run))
+        Marker(float(mark.step), one_line(mark.label), colours.get(mark.kind) or view.colour(run))
         for run in runs
-        for event in run.marked_events()
-        if event.step is not None
+        for mark in run.marks()
     ]

@@ -23,6 +23,10 @@ class Launches:
     def is_running(self) -> bool:
         return bool(self._running)
 
+    @property
+    def processes(self) -> list[subprocess.Popen[bytes]]:
+        return [process for _, process, _ in self._running]
+
     def start_demo(self) -> None:
         if problem := missing_packages():
             self._session.report(problem)

@@ -3,7 +3,7 @@
 from rollscope.config._algorithm import AlgorithmConfig
 from rollscope.config._config import Config
 from rollscope.config._errors import ConfigError
-from rollscope.config._field import field
+from rollscope.config._field import Overrides, field
 from rollscope.config._policies import PolicySpec
 from rollscope.config._schedule import Schedule, value_at
 
@@ -11,6 +11,7 @@ __all__ = [
     "AlgorithmConfig",
     "Config",
     "ConfigError",
+    "Overrides",
     "PolicySpec",
     "Schedule",
     "field",

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from rollscope import ConfigError, Run
-from rollscope.demo.configs import DemoConfig
+from rollscope.demo.base_config import DemoConfig
 
 Act = Callable[[torch.Tensor, bool], torch.Tensor]  # observations and whether to explore
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rollscope import AlgorithmConfig
 
-TRAINERS = ("ppo",)
+# Each trainer is a module with `train(config, folder)`, beside a module with its config class.
+_CONFIGS = {"ppo": "PPOConfig"}
+TRAINERS = tuple(_CONFIGS)
 
 
 def missing_packages() -> str:
@@ -20,9 +22,9 @@ def missing_packages() -> str:
 
 
 def config_class(trainer: str) -> "type[AlgorithmConfig]":
-    from rollscope.demo.configs import BY_TRAINER
-
-    return BY_TRAINER[trainer]
+    module = import_module(f"rollscope.demo.{trainer}_config")
+    found: type[AlgorithmConfig] = getattr(module, _CONFIGS[trainer])
+    return found
 
 
 def demo_config(

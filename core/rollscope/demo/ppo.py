@@ -10,7 +10,7 @@ from torch import Tensor, nn
 import rollscope
 from rollscope.config import value_at
 from rollscope.demo.agents import evaluate, network, sizes
-from rollscope.demo.configs import PPOConfig
+from rollscope.demo.ppo_config import PPOConfig
 from rollscope.demo.rollouts import Arrays, choose, rollouts
 from rollscope.replay import ReplayBuffer, SamplerWithoutReplacement
 

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import rollscope
 from rollscope.demo.agents import make_env, network, sizes
-from rollscope.demo.configs import PPOConfig
+from rollscope.demo.ppo_config import PPOConfig
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 

@@ -3,13 +3,14 @@
 import operator
 import threading
 import time
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, NoReturn
 
 from rollscope.journal import points
-from rollscope.journal.records import End, Note, Signal, now
+from rollscope.journal.records import Attachment, End, Note, Signal, now
 from rollscope.link.publisher import Publisher
 from rollscope.run import ending
 from rollscope.run.claim import Claim
@@ -68,6 +69,7 @@ class Run(MetricsLogger):
         self._ending = threading.RLock()
         self._signalled = False
         self._inbox: Inbox | None = None
+        self._reporters: list[weakref.WeakMethod[Callable[[int], None]]] = []
         self._step: int | None = None  # of this life's newest publish
         self._first_step = 0
         self._restored_time = claim.start.time
@@ -163,6 +165,15 @@ class Run(MetricsLogger):
             self._note_restore([m for m in self._metrics.values() if isinstance(m, Counter)])
             self._seed_counters()
 
+    def _before_publish(self, report: Callable[[int], None]) -> None:
+        """Call this bound method with the step before each publish, while its object lives."""
+        self._reporters = [*(r for r in self._reporters if r()), weakref.WeakMethod(report)]
+
+    def _attach(self, key: str, kind: str, payload: bytes, step: int) -> None:
+        """Record bytes under a key. Any thread may. Raises ValueError if they are too many."""
+        if not self._refusal:
+            self._journal.add(Attachment(now(), step, key, kind, payload))
+
     def _close_shortcuts(self) -> None:
         super()._close_shortcuts()
         self._row_shapes: dict[tuple[Any, ...], _RowShape] = {}
@@ -240,6 +251,12 @@ class Run(MetricsLogger):
         except (TypeError, ValueError) as error:
             self._misused("publish", error)
             return
+        for reporter in self._reporters:
+            try:
+                if report := reporter():
+                    report(step)
+            except Exception as error:
+                self._misused("publish", error)
         self._settle_devices()
         with self._lock:
             self._step = step

@@ -47,6 +47,12 @@ class Attached(NamedTuple):
     payload: bytes
 
 
+class Mark(NamedTuple):
+    kind: str
+    step: int
+    label: str
+
+
 class Snapshot(NamedTuple):
     """One key, at one moment."""
 
@@ -132,10 +138,14 @@ class LoadedRun:
         """Whether points may still arrive. Not so for a run that was saved while running."""
         return False
 
-    def marked_events(self) -> list[Event]:
-        """Those that plots mark."""
+    def marks(self) -> list[Mark]:
+        """What every plot of this run marks: resumes, and changes to the config."""
         with self._lock:
-            return [event for event in self._events if event.kind == "resume"]
+            return [
+                Mark(e.kind, e.step, "resumed" if e.kind == "resume" else e.text)
+                for e in self._events
+                if e.step is not None and (e.kind == "resume" or (e.kind == "config" and e.text))
+            ]
 
     def key_count(self) -> int:
         return len(self._keys)

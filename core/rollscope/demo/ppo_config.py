@@ -1,33 +1,16 @@
-"""The demo trainers' settings. One class is the file format, the checks and the form."""
+"""The PPO demo's settings. One class is the file format, the checks and the form."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from collections.abc import Iterator
 
-from rollscope.config import AlgorithmConfig, Schedule, field
-from rollscope.config._field import Overrides
-
-
-class DemoConfig(AlgorithmConfig):
-    env: str | Callable[..., Any] | None = "CartPole-v1"
-    evaluation_interval: int | None = 25
-    evaluation_duration: int | Literal["auto"] = 3
-    evaluation_overrides: Overrides = {"explore": False}  # noqa: RUF012
-    hidden: list[int] = field([64, 64], help="Widths of the hidden layers", ge=1)
-
-    def cross_check(self) -> Iterator[tuple[str, str]]:
-        if self.env is None:
-            yield "env", "is needed"
-        if self.is_multi_agent:
-            yield "policies", "the demo trains one policy"
-        if self.evaluation_num_workers:
-            yield "evaluation_num_workers", "the demo evaluates in the trainer's own process"
+from rollscope.config import Schedule, field
+from rollscope.demo.base_config import DemoConfig
 
 
 class PPOConfig(DemoConfig):
-    lr: Schedule = [[0, 1e-3], [200_000, 1e-5]]  # noqa: RUF012
+    lr: Schedule = [[0, 1e-3], [150_000, 1e-5]]  # noqa: RUF012
     gamma: float = 0.98
     train_batch_size: int = 1024
-    total_steps: int = 200_000
+    total_steps: int = 150_000
     num_workers: int = 2
 
     entropy_coeff: Schedule = field(0.0, help="Weight of the entropy bonus", ge=0, live=True)
@@ -50,6 +33,3 @@ class PPOConfig(DemoConfig):
             yield "minibatch_size", "must be train_batch_size or less"
         if self.train_batch_size % self.num_envs:
             yield "train_batch_size", f"must be a multiple of the {self.num_envs} environments"
-
-
-BY_TRAINER: dict[str, type[AlgorithmConfig]] = {"ppo": PPOConfig}

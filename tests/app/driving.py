@@ -1,0 +1,82 @@
+"""Using the window as a person does, and reading what it shows."""
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from tests.waiting import wait_until
+
+LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+PLAIN = Qt.KeyboardModifier.NoModifier
+
+
+def card(window, key):
+    """The plot of a key, once it has drawn something."""
+    cards = window.plots.grid
+    return wait_until(
+        lambda: key in cards.cards and cards.cards[key].chart.drawn and cards.cards[key]
+    )
+
+
+def plotted(window, key, run=0):
+    """The x and y of a curve, as they were last painted."""
+    cards = window.plots.grid.cards
+    lines = [c for t, c in cards[key].chart.drawn if not t.faint] if key in cards else []
+    return (lines[run].x.tolist(), lines[run].mean.tolist()) if run < len(lines) else ([], [])
+
+
+def place(plot, x, y):
+    frame = plot.chart.frame
+    return QPointF(float(frame.to_x(x)), float(frame.to_y(y))) - plot.chart.to_area(QPointF())
+
+
+def mouse(plot, kind, at, button=NONE, keys=PLAIN):
+    kinds = QMouseEvent.Type
+    kind = {
+        "press": kinds.MouseButtonPress,
+        "move": kinds.MouseMove,
+        "release": kinds.MouseButtonRelease,
+        "double": kinds.MouseButtonDblClick,
+    }[kind]
+    QApplication.sendEvent(plot.chart.viewport(), QMouseEvent(kind, at, at, button, button, keys))
+
+
+def drag(window, plot, start, end, keys=PLAIN):
+    start, end = place(plot, *start), place(plot, *end)
+    for kind, at in (("press", start), ("move", end), ("release", end)):
+        mouse(plot, kind, at, LEFT, keys)
+    settle(window)
+
+
+def hover(window, plot, x, y):
+    mouse(plot, "move", place(plot, x, y))
+    settle(window)
+    return window.plots.grid.readout
+
+
+def settle(window):
+    """Until a refresh asks for no other."""
+
+    def is_still():
+        version = window.view.version
+        window.tick()
+        return window.view.version == version and not window.files.tasks.is_busy
+
+    QApplication.processEvents()
+    wait_until(is_still)
+
+
+def choose(window, action):
+    window.menus.refresh()
+    assert window.menus.actions[action].isEnabled()
+    window.menus.actions[action].trigger()
+    settle(window)
+
+
+def answer_file_dialog(window, path):
+    dialog = wait_until(lambda: [d for d in window.findChildren(QFileDialog) if d.isVisible()])[0]
+    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+    dialog.accept()
+    settle(window)
+    window.activateWindow()
+    wait_until(window.isActiveWindow)

@@ -1,0 +1,147 @@
+import os
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
+
+import rollscope
+from rollscope_app.theme import theme_named
+from tests.app.driving import LEFT, PLAIN, answer_file_dialog, card, choose, plotted, settle
+from tests.waiting import wait_until
+
+
+def record(name, folder="runs", value=1.0):
+    with rollscope.init(name, dir=folder, url=os.environ["ROLLSCOPE_URL"] + "-unheard") as run:
+        run.count("env_steps", 2048)
+        run.log({"y": value}, step=1)
+    return run.path
+
+
+def names(window):
+    return [run.name for run in window.runs.runs]
+
+
+def test_bad_files_are_named_and_everything_else_opens(new_window, tmp_path):
+    rollscope.load(record("saved", "other")).save("good.rollscope")
+    whole = Path("good.rollscope").read_bytes()
+    Path("empty.rollscope").touch()
+    Path("cut.rollscope").write_bytes(whole[:-40])
+    bad = ["missing.rollscope", "empty.rollscope", "cut.rollscope"]
+    window = new_window(*map(Path, bad), record("journalled"), Path("good.rollscope"))
+    settle(window)
+    assert names(window) == ["journalled", "saved"]
+    lines = window.banner.text.text().splitlines()
+    assert [line.split(":")[0] for line in lines] == bad
+    assert ["No such file" in lines[0], "is empty" in lines[1], "cut off" in lines[2]] == [True] * 3
+    window.banner.dismiss.click()
+    settle(window)
+    assert not window.banner.isVisible()
+
+
+def test_dropped_folders_open_and_are_offered_again_by_the_next_window(window, new_window):
+    path = record("dropped")
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(path))])
+    copy = Qt.DropAction.CopyAction
+    QApplication.sendEvent(window, QDragEnterEvent(QPointF(5, 5), copy, data, LEFT, PLAIN))
+    QApplication.sendEvent(window, QDropEvent(QPointF(5, 5), copy, data, LEFT, PLAIN))
+    settle(window)
+    assert names(window) == ["dropped"]
+    choose(window, "Light theme")
+    window.close()
+
+    later = new_window()
+    assert later.grab().toImage().pixelColor(20, 200).name() == theme_named("light").background
+    later.menus.recent.aboutToShow.emit()
+    assert later.menus.recent.actions()[0].text() == str(path)
+    later.menus.recent.actions()[0].trigger()
+    wait_until(lambda: names(later) == ["dropped"])
+
+
+def test_an_opened_folder_is_followed(window, tmp_path):
+    record("first")
+    choose(window, "Open folder…")
+    answer_file_dialog(window, tmp_path / "runs")
+    record("second")
+    wait_until(lambda: names(window) == ["first", "second"])
+    choose(window, "New session")
+    wait_until(window.welcome.isVisible)
+
+
+def test_save_writes_over_the_file_that_is_being_shown(new_window, tmp_path):
+    rollscope.load(record("old", "a", 1.0)).save("study.rollscope")
+    window = new_window(tmp_path / "study.rollscope", record("new", "b", 2.0))
+    choose(window, "Save")
+    assert window.windowTitle() == "study.rollscope – rollscope"
+    assert [run["y"].value[0] for run in rollscope.load("study.rollscope").runs] == [1, 2]
+    assert window.session.runs[0]["env_steps"].value.tolist() == [2048]
+
+
+def test_a_failed_save_says_why(new_window, tmp_path):
+    window = new_window(record("ppo"))
+    window.files.save_as(tmp_path / "gone" / "study.rollscope")
+    box = wait_until(lambda: window.findChild(QMessageBox))
+    assert "study.rollscope: No such file or directory" in box.text()
+    assert window.files.target is None
+
+
+def test_exports_from_the_menu(new_window, tmp_path):
+    window = new_window(record("ppo"))
+    choose(window, "Export points as CSV…")
+    answer_file_dialog(window, tmp_path / "points")
+    assert "ppo,y,1," in (tmp_path / "points.csv").read_text()
+    choose(window, "Export plots as PNG…")
+    answer_file_dialog(window, tmp_path / "plots")
+    assert QImage("plots.png").width() > 1000
+
+
+def test_a_second_window_says_that_the_address_is_taken(window, new_window):
+    second = new_window()
+    assert "already listening" in second.banner.text.text()
+    assert second.status.text.text().startswith("Not listening")
+    with rollscope.init() as run:
+        run.log({"y": 1.0}, step=0)
+    wait_until(lambda: plotted(window, "y") == ([0], [1]))
+
+
+def test_a_run_that_cannot_record_is_shown_live_with_a_warning(window, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.warns(RuntimeWarning, match="nothing is recorded"):
+        run = rollscope.init("ppo", dir=tmp_path / "file" / "runs")
+    with run:
+        run.log({"y": 1.0}, step=0)
+    wait_until(lambda: plotted(window, "y") == ([0], [1]))
+    wait_until(lambda: "ppo: recording failed (Not a directory)" in window.banner.text.text())
+
+
+def test_throughput_shows_each_counter(new_window):
+    window = new_window(record("ppo"))
+    choose(window, "Throughput")
+    counter = wait_until(lambda: window.tabs["Throughput"].cards.get("env_steps"))
+    (run,) = window.session.runs
+    rate = rollscope.text.readable(2048 / (run["env_steps"].time[0] - run.started), 3)
+    assert counter.total.text() == "2,048"
+    assert counter.now.text() == f"{rate} / s"
+    assert counter.since_restore.text() == f"{rate} / s since restore"
+
+
+def test_a_failed_run_shows_its_traceback(window):
+    with pytest.raises(ZeroDivisionError), rollscope.init():
+        raise ZeroDivisionError("no episodes")
+    wait_until(lambda: window.runs.runs and window.runs.runs[0].state == "failed")
+    choose(window, "Events")
+    assert "ZeroDivisionError: no episodes" in window.tabs["Events"].details.toPlainText()
+
+
+def test_names_are_never_rich_text(window):
+    markup = "<b>x</b><img src='a.png'>"
+    with rollscope.init(markup) as run:
+        run.log({markup: 1.0}, step=0)
+    card(window, markup)
+    wait_until(lambda: names(window) == [markup])
+    labels = [label for label in window.findChildren(QLabel) if markup in label.text()]
+    assert labels
+    assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
+    assert "<img" not in labels[0].toolTip() + window.runs.list.item(0).toolTip()

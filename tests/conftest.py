@@ -1,0 +1,149 @@
+"""Every test gets its own folder, address and settings, and must leave no thread behind."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from rollscope.session.live import LiveFeed
+from rollscope.session.session import Session
+from tests.waiting import wait_until
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def own_threads():
+    return {thread for thread in threading.enumerate() if thread.name.startswith("rollscope")}
+
+
+@pytest.fixture
+def short_folder():
+    """For sockets, whose paths have about a hundred bytes at most."""
+    folder = Path(tempfile.mkdtemp(prefix="rs", dir="/tmp"))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, short_folder, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks cloud metadata addresses at start.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    environment = {
+        "HOME": home,
+        "XDG_CONFIG_HOME": home / "config",
+        "XDG_DATA_HOME": home / "data",
+        "ROLLSCOPE_STRICT": "1",
+        "ROLLSCOPE_URL": f"ipc://{short_folder}/link",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_TMPDIR": short_folder,
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "RAY_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    before = own_threads()
+    yield
+    wait_until(lambda: not own_threads() - before, lambda: f"leaked {own_threads() - before}")
+
+
+@pytest.fixture
+def lenient(monkeypatch):
+    """Misuse warns, as it does for users."""
+    monkeypatch.delenv("ROLLSCOPE_STRICT")
+
+
+class Process(subprocess.Popen):
+    def line(self):
+        """The next line that it prints."""
+        line = self.stdout.readline()
+        assert line, f"it ended with code {self.wait()}:\n{self.complaints}"
+        return line.rstrip("\n")
+
+    def tell(self, line=""):
+        """Answer its `input()`."""
+        self.stdin.write(f"{line}\n")
+        self.stdin.flush()
+
+    def done(self, code=0):
+        """Wait for its end, and return the rest of what it printed."""
+        self.stdin.close()
+        output = self.stdout.read()
+        assert self.wait() == code, self.complaints
+        return output
+
+    @property
+    def complaints(self):
+        return self.errors_file.read_text()
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    """Starts Python with some arguments, in a process that is killed after the test."""
+    started = []
+
+    def start(*arguments):
+        errors_file = tmp_path_factory.mktemp("process") / "stderr"
+        with errors_file.open("w") as errors:
+            process = Process(
+                [sys.executable, "-u", *map(str, arguments)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
+        process.errors_file = errors_file
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def script(start, tmp_path_factory):
+    """Runs source text as a program, with `rollscope` imported."""
+
+    def script(source, *arguments):
+        path = tmp_path_factory.mktemp("script") / "trainer.py"
+        path.write_text(
+            "import os, signal, sys, time\nimport rollscope\n" + textwrap.dedent(source)
+        )
+        return start(path, *arguments)
+
+    return script
+
+
+@pytest.fixture
+def command(start):
+    """Starts the `rollscope` command."""
+    return lambda *arguments: start("-m", "rollscope_app", *arguments)
+
+
+@pytest.fixture
+def live(tmp_path):
+    """A session that listens, as the app's does."""
+    session = Session()
+    with closing(LiveFeed(session, None, tmp_path / "received")):
+        yield session
