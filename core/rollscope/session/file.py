@@ -113,9 +113,7 @@ class _Rows:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = pq.ParquetFile(
-            pa.OSFile(bytes(path)), read_dictionary=["kind"], page_checksum_verification=True
-        )
+        self._file = pq.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True)
         self.metadata = self._file.metadata
         sizes = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])

@@ -1,0 +1,134 @@
+import shutil
+
+import pytest
+
+import rollscope
+from rollscope.analysis.rates import counter_rates
+from rollscope.journal import liveness, writer
+from rollscope.session.journal_run import JournalRun
+
+
+def train(steps, offset=0.0, **options):
+    with rollscope.init("ppo", resume=True, **options) as run:
+        for step in steps:
+            run.count("env_steps", 10)
+            run.log({"y": step + offset}, step=step)
+    return run
+
+
+def only():
+    (run,) = rollscope.load("runs").runs
+    return run
+
+
+def test_resuming_twice_gives_one_rising_curve_and_keeps_the_old_tails():
+    train(range(1, 151), 0.1)
+    train(range(100, 201), 0.2)
+    train(range(180, 211), 0.3)
+    rollscope.load("runs").save("saved.rollscope")
+    for session in map(rollscope.load, ("runs", "saved.rollscope")):
+        (run,) = session.runs
+        assert run["y"].step.tolist() == list(range(1, 211))
+        assert run["y"].value[[98, 99, 178, 179]].tolist() == [99.1, 100.2, 179.2, 180.3]
+        assert run["env_steps"].value.tolist() == list(range(10, 2101, 10))
+        assert [event.step for event in run.events if event.kind == "resume"] == [100, 180]
+        assert session.to_arrow()["key"].to_pylist().count("y") == 150 + 101 + 31
+
+
+def test_each_key_is_superseded_apart_and_backward_steps_in_one_life_stay():
+    with rollscope.init("ppo") as run:
+        for step in (1, 3, 3, 2):
+            run.log({"a": step, "b": step}, step=step)
+    with rollscope.init("ppo", resume=True) as run:
+        run.log({"a": 0.0}, step=3)
+    assert (only()["a"].step.tolist(), only()["b"].step.tolist()) == ([1, 2, 3], [1, 3, 3, 2])
+
+
+def test_a_counter_that_lies_idle_after_the_resume_does_not_fall():
+    with rollscope.init("ppo") as run:
+        for step in range(1, 11):
+            run.count("episodes")
+            run.publish(step)
+    with rollscope.init("ppo", resume=True) as run:
+        assert run.peek("episodes") == 10
+        run.log({"eval": 1.0}, step=5)
+        run.count("episodes")
+        run.publish(9)
+    assert only()["episodes"].value.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_loaded_state_sets_the_counters_and_rates_start_from_it():
+    with rollscope.init("ppo") as run:
+        run.count("env_steps", 1_000_000)
+        state = run.state_dict()
+        run.count("env_steps", 777)
+        run.publish(1)
+    with rollscope.init("ppo", resume=True) as run:
+        run.load_state_dict(state)
+        run.count("env_steps", 1000)
+        run.publish(2)
+    (restore,) = [event for event in only().events if event.kind == "restore"]
+    rates, seconds = counter_rates(only(), "env_steps"), only()["env_steps"].time[-1] - restore.time
+    assert (rates.total, rates.since_restore) == (1_001_000, pytest.approx(1000 / seconds))
+    assert counter_rates(only(), "env_steps", now=restore.time + 3600).now == 0
+
+
+def test_huge_counters_stay_exact_across_a_resume():
+    for amount in (2**70 + 1, 1):
+        with rollscope.init("ppo", resume=True) as run:
+            run.count("tokens", amount)
+            run.publish()
+    assert run.peek("tokens") == 2**70 + 2
+    assert only()["tokens"].step.tolist() == [0, 1]
+
+
+def test_an_id_picks_its_own_run_among_namesakes():
+    first, second = train([1], id="job-1"), train([1], id=2)
+    assert (first.name, second.name) == ("ppo", "ppo-2")
+    again = train([2], id="2")
+    assert (again.path, again.name, again.id) == (second.path, "ppo-2", "2")
+    with pytest.warns(RuntimeWarning, match='2 runs .* the name "ppo"'):
+        assert train([3]).name == "ppo-3"
+
+
+def test_a_run_that_is_alive_is_never_joined():
+    with rollscope.init("ppo") as alive, pytest.warns(RuntimeWarning, match="still running"):
+        assert train([1]).path != alive.path
+
+
+def test_a_run_on_another_host_is_joined_only_once_its_heartbeats_have_stopped(monkeypatch):
+    monkeypatch.setattr(liveness, "exists", lambda process: None)
+    monkeypatch.setattr(writer, "HEARTBEAT_SECONDS", 0.01)
+    with rollscope.init("ppo") as alive:
+        shutil.copytree(alive.path, "vanished/ppo")
+        with pytest.warns(RuntimeWarning, match="still running"):
+            train([1])
+    monkeypatch.setattr(liveness, "LOST_AFTER_SECONDS", 0.3)
+    assert train([1], dir="vanished").name == "ppo"
+
+
+def test_processes_that_resume_together_never_share_a_run(script):
+    train([1])
+    source = """
+        from rollscope import init
+        print("ready")
+        input()
+        with init("ppo", resume=True) as run:
+            print(run.name)
+            input()
+    """
+    trainers = [script(source) for _ in range(3)]
+    assert [trainer.line() for trainer in trainers] == ["ready"] * 3
+    for trainer in trainers:
+        trainer.tell()
+    assert sorted(trainer.line() for trainer in trainers) == ["ppo", "ppo-2", "ppo-3"]
+
+
+def test_segments_give_the_same_run_in_any_order():
+    train(range(1, 11), 0.1)
+    path = train(range(5, 8), 0.2).path
+    run = JournalRun("uid", "ppo", None)
+    for index in (2, 1):
+        run.feed(index, 0, (path / f"segment-000{index}.journal").read_bytes())
+    assert run["y"].value.tolist() == only()["y"].value.tolist()
+    assert (run.last("y"), run.step) == ((7, 7.2), 7)
