@@ -1,0 +1,156 @@
+import pickle
+from pathlib import Path
+
+import pytest
+
+import rollscope
+import rollscope.run.worker
+from tests.waiting import wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def last_values():
+    (run,) = rollscope.load("runs").runs
+    return {key: run[key].value[-1] for key in run}
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_processes_report_by_themselves(script, method):
+    trainer = script(
+        """
+        import multiprocessing
+        def work(logger, count, closes):
+            for _ in range(count):
+                logger.count("env_steps")
+                logger.log("reward", float(count))
+                logger.log("age", float(count), reduce="histogram")
+            with logger.timer("sample"):
+                pass
+            if closes:
+                logger.close(timeout=60)
+        if __name__ == "__main__":
+            context = multiprocessing.get_context(sys.argv[1])
+            with rollscope.init() as run:
+                run.count("env_steps", 5)
+                run.worker("w1").count("env_steps", 50)  # pending here while it is forked
+                children = [
+                    context.Process(target=work, args=(run.worker(f"w{n}"), 1000 * n, n == 1))
+                    for n in (1, 3)
+                ]
+                for child in children:
+                    child.start()
+                for child in children:
+                    child.join()
+        """,
+        method,
+    )
+    trainer.done()
+    values = last_values()
+    assert (values["env_steps"], values["reward"], values["age"]) == (4055, 2500, 2500)
+    assert (values["workers/w1/env_steps"], values["workers/w3/env_steps"]) == (1050, 3000)
+    assert "workers/w3/sample" in values
+    assert "workers/w3/reward" not in values
+    assert trainer.complaints == ""
+
+
+WORKER = """
+    import pickle
+    with pickle.loads(bytes.fromhex(sys.argv[1])) as logger:
+        while amount := input():
+            logger.count("env_steps", int(amount))
+        logger.close(timeout=60)
+"""
+
+
+def test_totals_survive_a_killed_and_restarted_worker(script):
+    with rollscope.init() as run:
+        handle = pickle.dumps(run.worker("w")).hex()
+        first = script(WORKER, handle)
+        first.tell(100)
+        wait_until(lambda: run.peek("env_steps", 0) == 100)
+        first.kill()
+        second = script(WORKER, handle)
+        second.tell(10)
+        second.tell()
+        second.done()
+        assert run.peek("env_steps") == run.peek("workers/w/env_steps") == 110
+
+
+def test_a_report_sent_again_to_a_slow_run_counts_once(monkeypatch):
+    monkeypatch.setattr(rollscope.run.worker, "_RESEND_SECONDS", 0.01)
+    with rollscope.init() as run:
+        worker = run.worker("w")
+        with run._lock:
+            worker.count("env_steps", 7)
+            with pytest.warns(RuntimeWarning, match="could not hand"):
+                worker.close(timeout=0.5)
+        worker.count("env_steps", 1)
+        worker.close(timeout=60)
+        assert run.peek("env_steps") == 8
+
+
+def test_a_worker_outlives_its_run_with_one_warning(script):
+    with rollscope.init() as run:
+        handle = pickle.dumps(run.worker("w")).hex()
+    worker = script(WORKER, handle)
+    worker.tell(1)
+    worker.tell()
+    worker.done()
+    assert worker.complaints.count("could not hand its last values") == 1
+
+
+def test_a_handle_sent_many_times_is_one_logger():
+    with rollscope.init() as run:
+        handle = pickle.dumps(run.worker("w"))
+        copies = [pickle.loads(handle) for _ in range(50)]
+        for copy in copies:
+            copy.count("tasks")
+        assert len({id(copy) for copy in copies}) == 1
+    assert last_values()["tasks"] == 50
+
+
+def test_ray_actors_report_and_a_restarted_one_adds_to_the_total(script):
+    script("""
+        import ray
+        @ray.remote(num_cpus=0, max_restarts=1, max_task_retries=-1)
+        class Actor:
+            def __init__(self, logger):
+                self.logger = logger
+            def sample(self, count):
+                self.logger.count("env_steps", count)
+                return os.getpid()
+            def close(self):
+                self.logger.close(timeout=60)
+        ray.init(num_cpus=1, include_dashboard=False, object_store_memory=100 << 20)
+        with rollscope.init() as run:
+            actors = [Actor.remote(run.worker(f"actor-{n}")) for n in range(2)]
+            pids = ray.get([actor.sample.remote(100) for actor in actors])
+            while run.peek("env_steps", 0) < 200:
+                time.sleep(0.01)
+            os.kill(pids[0], signal.SIGKILL)
+            assert ray.get([actor.sample.remote(10) for actor in actors])[0] != pids[0]
+            ray.get([actor.close.remote() for actor in actors])
+        ray.shutdown()
+    """).done()
+    values = last_values()
+    assert (values["env_steps"], values["workers/actor-0/env_steps"]) == (220, 110)
+
+
+def test_the_distributed_example_feeds_one_run_from_every_rank(start, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    start(EXAMPLES / "distributed.py").done()
+    (run,) = rollscope.load("runs").runs
+    values = last_values()
+    assert values["workers/rank-0/samples"] == values["workers/rank-1/samples"] == 200 * 32
+    assert (values["samples"], run["train/loss"].count.sum()) == (2 * 200 * 32, 2 * 200)
+    assert run.state == "finished"
+
+
+def test_the_crash_example_resumes_into_one_rising_curve(start):
+    start(EXAMPLES / "crash_and_resume.py").done(code=1)
+    assert rollscope.load("runs").runs[0].state == "failed"
+    start(EXAMPLES / "crash_and_resume.py").done()
+    (run,) = rollscope.load("runs").runs
+    assert run["env_steps"].value.tolist() == run["env_steps"].step.tolist()
+    assert (run.state, run["env_steps"].step.tolist()) == ("finished", list(range(10, 3001, 10)))
