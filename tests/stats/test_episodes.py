@@ -3,6 +3,8 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rollscope
 from rollscope import EpisodeTracker, MetricsLogger
@@ -28,7 +30,7 @@ class Corridor(gymnasium.Env):
 
 def episodes(logger, prefix=""):
     columns = [
-        logger.summary(f"{prefix}episode/{name}")._values.tolist()
+        logger.summary(f"{prefix}episode/{name}")._values
         for name in ("return", "length", "truncated")
     ]
     return list(zip(*columns, strict=True))
@@ -118,6 +120,18 @@ def test_rllibs_all_flag_ends_every_agent():
     tracker.step({0: 1.0, 1: 2.0}, {"__all__": False})
     tracker.step({0: 1.0}, {"__all__": True})
     assert episodes(logger, "team/") == [(2, 2, 0), (2, 1, 0)]
+
+
+@given(st.integers(0, 999), st.booleans(), st.lists(st.integers(1, 9), min_size=1))
+def test_whole_rollouts_give_what_single_steps_do(seed, next_step, lengths):
+    rng, loggers = np.random.default_rng(seed), (MetricsLogger(), MetricsLogger())
+    single, bulk = (EpisodeTracker(each, next_step_autoreset=next_step) for each in loggers)
+    for length in lengths:
+        rollout = (rng.integers(9, size=(length, 3)), *(rng.random((2, length, 3)) < 0.08))
+        bulk.extend(*rollout)
+        for row in zip(*rollout, strict=True):
+            single.step(*row)
+    assert repr(loggers[0].state_dict()) == repr(loggers[1].state_dict())
 
 
 def test_bad_input_is_named():

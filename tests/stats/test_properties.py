@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from rollscope import MetricsLogger
 from rollscope.stats.report import Deliveries
@@ -83,6 +84,17 @@ def test_windows_emas_and_last_follow_one_source_through_reduces_and_restores(ca
     expected = {"window": np.mean(values[-5:]), "ema": ema, "last": values[-1]}
     assert leaf.peek() == pytest.approx(expected, abs=1e-8)
     assert root.peek() == pytest.approx(expected, abs=1e-8)
+
+
+@given(st.lists(st.lists(numbers, min_size=1, max_size=4), min_size=4, max_size=9))
+def test_many_reports_merged_together_give_what_one_logger_does(shares):
+    alone, root, workers = MetricsLogger(), MetricsLogger(), [MetricsLogger() for _ in shares]
+    for worker, share in zip(workers, shares, strict=True):
+        for logger in (worker, alone):
+            logger.log("x", share, reduce="sum")
+    root.merge(*(worker.reduce() for worker in workers))
+    found, expected = (astuple(logger.summary("x"))[:-1] for logger in (root, alone))
+    assert found == pytest.approx(expected, abs=1e-8, nan_ok=True)
 
 
 def test_the_spread_is_right_far_from_zero():

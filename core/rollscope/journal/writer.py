@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -21,7 +22,7 @@ TAIL_CAP = 64 << 20
 _RESERVE = 4 << 20  # beyond the cap, for records that the others cannot be read without
 _KEPT_FOR_LINK = 1 << 20  # already on disk, but a live link then never has to read it
 _PACK_AT = 1 << 19  # pending bytes at which the caller packs, should the threads be stuck
-_WRITE_SECONDS = 0.15
+_WRITE_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 _SYNC_SECONDS = 3.0
 
@@ -57,7 +58,7 @@ class SegmentWriter:
         self._written = 0
         self._dropped_noted = 0
         self._closing = threading.Event()
-        self._wake = threading.Event()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # lighter than an Event
         self._progress = threading.Condition()
         # At once, so that others can see who has claimed this segment.
         self._write()
@@ -83,7 +84,7 @@ class SegmentWriter:
             self.on_pending()
         if self._pending_bytes >= _PACK_AT:
             self.pack()
-            self._wake.set()
+            self._wake.put(None)
 
     def pack(self) -> int:
         """Turn what is pending into bytes, and return the length of the stream."""
@@ -108,7 +109,7 @@ class SegmentWriter:
     def flush(self, deadline: float) -> None:
         """Wait until all so far is with the OS, the disk fails, or the monotonic `deadline`."""
         size = self.pack()
-        self._wake.set()
+        self._wake.put(None)
         with self._progress:
             self._progress.wait_for(
                 lambda: self._written >= size or bool(self.failure), deadline - time.monotonic()
@@ -116,7 +117,7 @@ class SegmentWriter:
 
     def begin_closing(self) -> None:
         self._closing.set()
-        self._wake.set()
+        self._wake.put(None)
 
     def close(self, deadline: float) -> None:
         """Write the rest, waiting until the monotonic `deadline` at most. `read` still works."""
@@ -186,13 +187,16 @@ class SegmentWriter:
     def _keep_writing(self) -> None:
         size, grew_at = 0, time.monotonic()
         while not self._closing.is_set():
-            self._wake.wait(_RETRY_SECONDS if self.failure else _WRITE_SECONDS)
-            self._wake.clear()
-            if self.pack() == size and time.monotonic() - grew_at >= HEARTBEAT_SECONDS:
-                self._heartbeat()
+            with contextlib.suppress(queue.Empty):
+                self._wake.get(timeout=_RETRY_SECONDS if self.failure else _WRITE_SECONDS)
+                while not self._wake.empty():  # one turn serves all who asked
+                    self._wake.get()
             if (new_size := self.pack()) > size:
                 size, grew_at = new_size, time.monotonic()
-            self._write()
+            elif time.monotonic() - grew_at >= HEARTBEAT_SECONDS:
+                self._heartbeat()
+            if self._pending or size > self._written:
+                self._write()
         self._write()
         self._threads[1].join()
         if self._file is not None:

@@ -16,6 +16,7 @@ from rollscope.stats.report import Report
 
 _decode = msgspec.msgpack.Decoder(Envelope).decode
 _MOST_IN_A_TURN = 4_096
+_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
 class Inbox:
@@ -69,19 +70,20 @@ class Inbox:
         reports, receipts = [], []
         for _ in range(_MOST_IN_A_TURN):
             try:
-                sender, message = self._socket.recv_multipart(zmq.NOBLOCK)
-                envelope = _decode(message)
+                sender = self._socket.recv(_NOBLOCK)
+                envelope = _decode(self._socket.recv(_NOBLOCK))
             except zmq.Again:
                 break
             except (msgspec.MsgspecError, ValueError) as error:
                 self._notices.warn("unreadable", f"a worker's report could not be read: {error}")
                 continue
             reports.append(_with_own_share(envelope))
-            receipts.append([sender, envelope.receipt])
+            receipts.append((sender, envelope.receipt))
         if reports:
             self._run.merge(*reports)
-        for receipt in receipts:
-            self._socket.send_multipart(receipt)
+        for sender, receipt in receipts:
+            self._socket.send(sender, _SNDMORE)
+            self._socket.send(receipt)
 
 
 def _with_own_share(envelope: Envelope) -> Report:

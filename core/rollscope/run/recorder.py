@@ -61,8 +61,7 @@ def _info(name: str, settings: Settings) -> KeyInfo:
 
 
 def _distribution(metric: Metric, summary: Summary) -> tuple[str, bytes]:
-    values = summary._values
-    assert values is not None
+    values = np.array(summary._values)
     if metric.settings.reduce == "series":
         return "series", values.astype("<f8").tobytes()
     values = np.sort(values)

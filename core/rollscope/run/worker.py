@@ -1,5 +1,6 @@
 """A logger in another process, which reports to its run by itself."""
 
+import operator
 import threading
 import time
 import weakref
@@ -14,9 +15,12 @@ from rollscope.link.address import is_listening
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.report import Part
 
-REPORT_SECONDS = 0.25
+REPORT_SECONDS = 0.3
 _RESEND_SECONDS = 2.0
 _CLOSE_SECONDS = 2.0
+_NOBLOCK = int(zmq.NOBLOCK)
+_encode = msgspec.msgpack.Encoder().encode
+_part = operator.methodcaller("part")
 
 
 class Envelope(msgspec.Struct, array_like=True):
@@ -65,6 +69,14 @@ class Worker(MetricsLogger):
                 "ended, is stuck, or is on another host",
             )
 
+    def _next_envelope(self) -> Envelope:
+        """`reduce`, without the values that only a reader of the report needs."""
+        self._settle_devices()
+        with self._lock:
+            parts = {metric.key: part for metric, part in self._end_interval(_part)}
+            self._reports_made += 1
+            return Envelope(self._name, self._source, self._reports_made, parts)
+
     def _admit(self) -> None:
         if self._reporter is None:
             self._reporter = _Reporter(self)
@@ -94,7 +106,10 @@ class _Reporter:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._closing = threading.Event()
+        self._closing = threading.Lock()  # released to close; far lighter to wait on than an Event
+        self._closing.acquire()
+        self._message = self._receipt = b""  # of the report under way
+        self._send_at = 0.0
         self._deadline = float("inf")
         self._all_delivered = False
         self._thread = threading.Thread(target=self._run, name="rollscope worker", daemon=True)
@@ -104,7 +119,7 @@ class _Reporter:
     def close(self, timeout: float) -> bool:
         self._at_exit.cancel()
         self._deadline = time.monotonic() + timeout
-        self._closing.set()
+        self._closing.release()
         self._thread.join(min(timeout + REPORT_SECONDS, threading.TIMEOUT_MAX))
         return self._all_delivered
 
@@ -114,35 +129,48 @@ class _Reporter:
             socket.immediate = True
             socket.sndhwm = 2
             socket.connect(f"ipc://{self._worker._address}")
-            while not self._closing.wait(REPORT_SECONDS):
-                if not self._report(socket):
-                    return
-            self._all_delivered = self._report(socket)
+            # A receipt is picked up at the next turn: every wake-up costs the worker CPU.
+            while not self._closing.acquire(timeout=REPORT_SECONDS):
+                self._check_receipt(socket)
+                if not self._message:
+                    self._next_report()
+                self._send_if_due(socket)
+            if self._deliver(socket):
+                self._next_report()
+                self._all_delivered = self._deliver(socket)
 
-    def _report(self, socket: zmq.Socket[bytes]) -> bool:
-        """False if it gave up."""
-        worker = self._worker
+    def _next_report(self) -> None:
         try:
-            report = worker.reduce()
-            envelope = Envelope(worker._name, report._source, report._number, report._parts)
-            message = msgspec.msgpack.encode(envelope)
+            envelope = self._worker._next_envelope()
+            if envelope.parts:
+                self._message, self._receipt = _encode(envelope), envelope.receipt
+                self._send_at = 0.0
         except Exception as error:  # a user's reducer
-            worker._notices.warn("report", f'the worker "{worker._name}" lost a report: {error}')
-            return True
-        if not envelope.parts:
-            return True
-        send_at = 0.0
-        while time.monotonic() < self._deadline:
-            to_send = time.monotonic() >= send_at
-            ready = socket.poll(100, zmq.POLLIN | (zmq.POLLOUT if to_send else 0))
-            if ready & zmq.POLLIN and socket.recv() == envelope.receipt:
-                return True
-            if ready & zmq.POLLOUT:
-                try:
-                    socket.send(message, zmq.NOBLOCK)
-                    send_at = time.monotonic() + _RESEND_SECONDS
-                except zmq.Again:
-                    continue
-            elif not ready and self._closing.is_set() and not is_listening(Path(worker._address)):
+            name = self._worker._name
+            self._worker._notices.warn("report", f'the worker "{name}" lost a report: {error}')
+
+    def _send_if_due(self, socket: zmq.Socket[bytes]) -> None:
+        if self._message and (now := time.monotonic()) >= self._send_at:
+            try:
+                socket.send(self._message, _NOBLOCK)
+                self._send_at = now + _RESEND_SECONDS
+            except zmq.Again:
+                pass
+
+    def _check_receipt(self, socket: zmq.Socket[bytes]) -> None:
+        try:
+            while self._message:
+                if socket.recv(_NOBLOCK) == self._receipt:
+                    self._message = b""
+        except zmq.Again:
+            pass
+
+    def _deliver(self, socket: zmq.Socket[bytes]) -> bool:
+        """Wait for the receipt of the report under way. False if it gave up."""
+        self._check_receipt(socket)
+        while self._message and time.monotonic() < self._deadline:
+            self._send_if_due(socket)
+            if not socket.poll(20) and not is_listening(Path(self._worker._address)):
                 break
-        return False
+            self._check_receipt(socket)
+        return not self._message

@@ -1,13 +1,14 @@
 """Returns and lengths of episodes, from each step's rewards and end flags."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.scope import Scope
-from rollscope.stats.values import as_floats
+from rollscope.stats.values import SCALAR_TYPES, as_floats
 
 
 class EpisodeTracker:
@@ -34,12 +35,13 @@ class EpisodeTracker:
         """Discard unfinished episodes: all, those in a vector's boolean mask, or some agents'."""
         if which is None:
             self._agents: dict[Hashable, tuple[float, int]] = {}
-            self._returns = np.zeros(0)
-            self._began = np.zeros(0, dtype=np.int64)  # the tick before each episode's first step
+            self._returns: list[float] = []
+            self._began: list[int] = []  # the tick before each episode's first step
             self._resetting: list[int] = []
             self._tick = 0
-        elif len(self._returns):
-            self._returns[which], self._began[which] = 0.0, self._tick
+        elif self._returns:
+            for env in _flagged(which):
+                self._returns[env], self._began[env] = 0.0, self._tick
             self._resetting = [env for env in self._resetting if self._began[env] > self._tick]
         elif isinstance(which, Iterable):
             for agent in which:
@@ -48,38 +50,73 @@ class EpisodeTracker:
     def step(self, reward: Any, terminated: Any, truncated: Any = False) -> None:
         """Take one step: numbers for one environment, arrays for a vector, dicts by agent."""
         try:
-            if isinstance(reward, Mapping):
+            if type(reward) is np.ndarray and reward.ndim == 1:
+                self._step_vector(reward.tolist(), _flagged(terminated), _flagged(truncated))
+            elif isinstance(reward, Mapping):
                 self._step_agents(reward, terminated, truncated or {})
             else:
-                self._step_vector(reward, terminated, truncated)
+                rewards = (
+                    [float(reward)] if type(reward) in SCALAR_TYPES else as_floats(reward).tolist()
+                )
+                self._step_vector(rewards, _flagged(terminated), _flagged(truncated))
         except Exception as error:
-            owner = self._logger._logger if isinstance(self._logger, Scope) else self._logger
-            owner._misused("episodes", error)
+            self._misused(error)
 
-    def _step_vector(self, reward: Any, terminated: Any, truncated: Any) -> None:
-        if type(reward) is not np.ndarray or reward.ndim != 1:
-            reward, terminated, truncated = map(as_floats, (reward, terminated, truncated))
-        size = len(reward)
+    def extend(self, reward: Any, terminated: Any, truncated: Any) -> None:
+        """Take a whole rollout: arrays of shape (time,) or (time, environments).
+
+        It gives what `step` would, at less cost: the steps between episodes' ends are added up
+        in bulk.
+        """
+        try:
+            rewards, *flags = (
+                as_floats(column).reshape(len(reward), -1)
+                for column in (reward, terminated, truncated)
+            )
+            ends = np.flatnonzero(np.logical_or(*flags).any(axis=1))
+            # A stretch is one step with an end, one step after an end, or any number of others.
+            starts = sorted({0, 1, *(ends[:, None] + (0, 1, 2)).ravel().tolist()})
+            starts = [start for start in starts if start < len(rewards)]
+            totals = np.add.reduceat(rewards, starts).tolist()
+            for start, stop, total in zip(starts, [*starts[1:], len(rewards)], totals, strict=True):
+                self._step_vector(
+                    total, _flagged(flags[0][start]), _flagged(flags[1][start]), stop - start
+                )
+        except Exception as error:
+            self._misused(error)
+
+    def _misused(self, error: Exception) -> None:
+        owner = self._logger._logger if isinstance(self._logger, Scope) else self._logger
+        owner._misused("episodes", error)
+
+    def _step_vector(
+        self,
+        rewards: list[float],
+        terminated: Sequence[int],
+        truncated: Sequence[int],
+        steps: int = 1,
+    ) -> None:
+        # Lists, because this runs at every step, where each NumPy call costs more than all of it.
+        size = len(rewards)
         if size != len(self._returns):
-            if len(self._returns):
+            if self._returns:
                 raise ValueError(f"got {size} rewards for {len(self._returns)} environments")
-            self._returns, self._began = np.zeros(size), np.full(size, self._tick)
-        self._tick += 1
-        self._returns += reward
+            self._returns, self._began = [0.0] * size, [self._tick] * size
+        self._tick += steps
+        self._returns = returns = list(map(add, self._returns, rewards))
         if self._resetting:
-            self._returns[self._resetting] = 0.0  # a wrapper may have given the reset a reward
+            for env in self._resetting:
+                returns[env] = 0.0  # a wrapper may have given the reset a reward
             size -= len(self._resetting)
             self._resetting = []
-        self._logger.count("env_steps", size)
-        if np.count_nonzero(terminated) or np.count_nonzero(truncated):
-            ended = np.logical_or(terminated, truncated).nonzero()[0].tolist()
-            for env in ended:
-                length = self._tick - int(self._began[env])
-                is_cut = not (terminated[env] if np.ndim(terminated) else terminated)
-                self._log(self._logger, float(self._returns[env]), length, is_cut)
-                self._returns[env], self._began[env] = 0.0, self._tick + self._next_step_autoreset
+        self._logger.count("env_steps", size * steps)
+        if terminated or truncated:
+            ended = dict.fromkeys(truncated, True) | dict.fromkeys(terminated, False)
+            for env, is_cut in ended.items():
+                self._log(self._logger, returns[env], self._tick - self._began[env], is_cut)
+                returns[env], self._began[env] = 0.0, self._tick + self._next_step_autoreset
             self._logger.count("episodes", len(ended))
-            self._resetting = ended if self._next_step_autoreset else []
+            self._resetting = list(ended) if self._next_step_autoreset else []
 
     def _step_agents(
         self,
@@ -104,3 +141,12 @@ class EpisodeTracker:
         logger.log("episode/return", total, window=self._window)
         logger.log("episode/length", length, window=self._window)
         logger.log("episode/truncated", is_cut, window=self._window)
+
+
+def _flagged(flags: Any) -> Sequence[int]:
+    """The environments whose flag is set."""
+    if type(flags) is np.ndarray:
+        return np.flatnonzero(flags).tolist() if flags.tobytes().strip(b"\0") else ()
+    if type(flags) in SCALAR_TYPES:
+        return (0,) if flags else ()
+    return _flagged(as_floats(flags))

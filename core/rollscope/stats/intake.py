@@ -64,7 +64,7 @@ class Intake:
         self,
         key: Key | Mapping[Any, Any],
         value: Any = None,
-        *,
+        # Meant to be given by name, but keyword-only defaults would cost a quarter of the call.
         reduce: str | None = None,
         window: float | None = None,
         ema_coeff: float | None = None,
@@ -76,7 +76,13 @@ class Intake:
         registered name. `window=N` applies it to the newest N values, across reduces. The first
         call fixes these for a key. On a run, `step=` publishes as well. Misuse warns once.
         """
-        if type(value) is float and reduce is None and window is ema_coeff is step is None:
+        if (
+            type(value) is float
+            and reduce is None
+            and window is None
+            and ema_coeff is None
+            and step is None
+        ):
             try:
                 buffer = self._log_buffers[key]
             except (KeyError, TypeError):

@@ -14,7 +14,7 @@ from rollscope.arrays import Floats
 from rollscope.stats.reducers import Window, accumulator_for
 from rollscope.stats.report import Part, Settings
 from rollscope.stats.summary import Summary, summarise
-from rollscope.stats.tally import EMPTY, Tally, combine, tally_array, tally_few
+from rollscope.stats.tally import EMPTY, Tally, combine, combine_all, tally_array, tally_few
 
 COUNTER = Settings("counter")
 TIMER = Settings("timer")
@@ -96,7 +96,7 @@ class Statistic(Metric):
             return
         self._tally = combine(self._tally, tally)
         if self._reducer.needs_values:
-            self._reducer.add(np.array(values))
+            self._reducer.add_few(values)
 
     def add(self, values: Floats) -> None:
         tally, finite = tally_array(values, self._is_sum)
@@ -107,10 +107,7 @@ class Statistic(Metric):
     def merge(self, parts: Sequence[Part]) -> None:
         if self._reducer.needs_values and (filled := [p for p in parts if p.tally.count]):
             self._reducer.merge(filled)
-        tally = self._tally
-        for part in parts:
-            tally = combine(tally, part.tally)
-        self._tally = tally
+        self._tally = combine(self._tally, combine_all([part.tally for part in parts]))
 
     def part(self) -> Part:
         return Part(self.settings, self._tally, self._reducer.export())
@@ -135,8 +132,10 @@ class Statistic(Metric):
         return self._reducer.value(tally)
 
     def value(self) -> Any:
-        if self.settings.reduce == "series" and (values := self._reducer.values()) is not None:
-            return values.tolist()
+        if self._tally.count and not self._reducer.needs_values:
+            return self._reducer.value(self._tally)
+        if self.settings.reduce == "series":
+            return self._reducer.values()
         return self._number(self._described())
 
     def summary(self) -> Summary:

@@ -5,7 +5,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
 import msgspec
@@ -13,12 +13,12 @@ import numpy as np
 
 from rollscope.arrays import Floats
 from rollscope.stats.report import Part, Settings
-from rollscope.stats.tally import EMPTY, Tally, tally_array
+from rollscope.stats.tally import EMPTY, Tally, tally_array, tally_few
 
 SERIES_CAP = 10_000
 _EXACT_VALUES = 1_000
 _SKETCH_SIZE = 1_000  # KLL's k: a rank error under 0.3% with 99% confidence
-_SKETCH_QUANTILES = 401
+_INNER_RANKS = [step / 400 for step in range(1, 400)]
 
 
 class Reducer(Protocol):
@@ -58,6 +58,10 @@ class Accumulator:
     def add(self, values: Floats) -> None:
         """Take a non-empty array of finite values."""
 
+    def add_few(self, values: list[float]) -> None:
+        """The same for a short list, which some reducers can take without NumPy's cost."""
+        self.add(np.array(values, dtype=np.float64))
+
     def merge(self, parts: Sequence[Part]) -> None:
         """Take parts that were merged together."""
 
@@ -73,7 +77,7 @@ class Accumulator:
     def carry(self, state: Any) -> None:
         """Go on from `carried()`, after the saved interval has been merged."""
 
-    def values(self) -> Floats | None:
+    def values(self) -> list[float] | None:
         """The raw values, or evenly spaced quantiles of them, where they are kept."""
 
 
@@ -98,6 +102,9 @@ class _Last(_Keeping):
 
     def add(self, values: Floats) -> None:
         self._last = float(values[-1])
+
+    def add_few(self, values: list[float]) -> None:
+        self._last = values[-1]
 
     def merge(self, parts: Sequence[Part]) -> None:
         self._last = float(parts[-1].state)
@@ -166,8 +173,7 @@ class _Series(_Keeping):
     def export(self) -> list[float]:
         return list(self._values)
 
-    def values(self) -> Floats:
-        return np.array(self._values, dtype=np.float64)
+    values = export
 
 
 class _Histogram(_Keeping):
@@ -204,13 +210,10 @@ class _Histogram(_Keeping):
             return list(self._exact)
         return base64.b64encode(self._sketch.serialize()).decode()
 
-    def values(self) -> Floats:
-        if self._sketch is None:
-            return np.sort(np.array(self._exact, dtype=np.float64))
-        ranks = np.linspace(0.0, 1.0, _SKETCH_QUANTILES).tolist()
-        quantiles = np.array(self._sketch.get_quantiles(ranks), dtype=np.float64)
-        quantiles[[0, -1]] = self._sketch.get_min_value(), self._sketch.get_max_value()
-        return quantiles
+    def values(self) -> list[float]:
+        if (sketch := self._sketch) is None:
+            return sorted(self._exact)
+        return [sketch.get_min_value(), *sketch.get_quantiles(_INNER_RANKS), sketch.get_max_value()]
 
 
 class _UsersOwn(_Keeping):
@@ -245,38 +248,46 @@ class Window(_Keeping):
         super().__init__()
 
     def tally(self) -> Tally:
-        return tally_array(self.values(), True)[0] if self._values else EMPTY
+        values = self.values()
+        return (
+            (tally_few(values, True) or tally_array(np.array(values), True)[0]) if values else EMPTY
+        )
 
     def _read(self, tally: Tally) -> float:
         self._inner.roll()
-        if self._values:
-            self._inner.add(self.values())
+        if self._values and self._inner.needs_values:
+            self._inner.add_few(self.values())
         return self._inner.value(tally)
 
     def roll(self) -> None:
         self._new = 0
 
     def add(self, values: Floats) -> None:
-        self._values.extend(values[-self._size :].tolist())
+        self.add_few(values[-self._size :].tolist())
+
+    def add_few(self, values: list[float]) -> None:
+        self._values.extend(values)
         self._new += len(values)
 
     def merge(self, parts: Sequence[Part]) -> None:
         # Each source's values are taken as spread evenly over the same stretch of time.
-        ages = [np.arange(1 - len(part.state), 1) / part.tally.count for part in parts]
-        values = np.concatenate([np.array(part.state, dtype=np.float64) for part in parts])
-        self.add(values[np.argsort(np.concatenate(ages), kind="stable")])
+        timed = [
+            (position / part.tally.count, float(value))
+            for part in parts
+            for position, value in enumerate(part.state, 1 - len(part.state))
+        ]
+        self.add_few([value for _, value in sorted(timed, key=itemgetter(0))])
 
     def export(self) -> list[float]:
         return list(self._values)[max(len(self._values) - self._new, 0) :]
 
-    def carried(self) -> list[float]:
+    def values(self) -> list[float]:
         return list(self._values)
+
+    carried = values
 
     def carry(self, state: list[float]) -> None:
         self._values = deque(state, maxlen=self._size)
-
-    def values(self) -> Floats:
-        return np.array(self._values, dtype=np.float64)
 
 
 _BUILT_IN: dict[str, Callable[[Any], Accumulator]] = {

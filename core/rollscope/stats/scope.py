@@ -34,7 +34,6 @@ class Scope:
         self,
         key: Key | Mapping[Any, Any],
         value: Any = None,
-        *,
         reduce: str | None = None,
         window: float | None = None,
         ema_coeff: float | None = None,

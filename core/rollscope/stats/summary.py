@@ -1,16 +1,16 @@
 """The read-only results that a logger hands to users and writers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from rollscope.arrays import Floats
 from rollscope.stats.tally import Tally
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(msgspec.Struct, frozen=True, gc=False):
     """A key's values since the last reduce, or those in its window.
 
     `value` is what the key's reducer makes of them. `count`, `mean`, `std` (of the population),
@@ -25,7 +25,11 @@ class Summary:
     max: float
     sum: float
     nonfinite: int
-    _values: Floats | None = field(default=None, repr=False, compare=False)
+    _values: list[float] | None = None
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__[:-1])
+        return f"Summary({', '.join(shown)})"
 
     def percentile(self, percent: float) -> float:
         """The value below which `percent` (0 to 100) of the values lie, interpolated linearly.
@@ -47,14 +51,14 @@ class Throughput:
     since_restore: float
 
 
-def summarise(value: float, tally: Tally, values: Floats | None = None) -> Summary:
+def summarise(value: float, tally: Tally, values: list[float] | None = None) -> Summary:
     low, high = (tally.min, tally.max) if tally.count else (math.nan, math.nan)
     return Summary(
         value, tally.count, tally.mean, tally.std, low, high, tally.sum, tally.nonfinite, values
     )
 
 
-def percentile(values: Floats, percent: float) -> float:
+def percentile(values: Floats | list[float], percent: float) -> float:
     """`values` are raw values or evenly spaced quantiles: the arithmetic is the same."""
     if not 0 <= percent <= 100:
         raise ValueError(f"a percentile lies between 0 and 100, not at {percent}")

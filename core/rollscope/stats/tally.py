@@ -1,10 +1,13 @@
 """Count, sum, spread and extremes of some values, in a form that merges without the values."""
 
+import functools
 import math
 from math import dist, fsum, isfinite
+from operator import mul
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from rollscope.arrays import Floats
 
@@ -30,7 +33,8 @@ class Tally(msgspec.Struct, array_like=True, frozen=True, gc=False):
         if not self.count:
             return math.nan
         # Clamping keeps the mean of a constant exact, and that of huge values finite.
-        return min(max(self.sum / self.count, self.min), self.max)
+        mean = self.sum / self.count
+        return self.min if mean < self.min else self.max if mean > self.max else mean
 
     @property
     def std(self) -> float:
@@ -90,8 +94,8 @@ def _exact_sum(values: list[float], plain: float) -> tuple[float, float]:
 
 def combine(a: Tally, b: Tally) -> Tally:
     """The tally of a's values followed by b's."""
-    if a is EMPTY:
-        return b
+    if a is EMPTY or b is EMPTY:
+        return b if a is EMPTY else a
     count, total = a.count + b.count, a.rounded_sum + b.rounded_sum
     # Knuth's two-sum recovers the rounding error of that addition exactly.
     share = total - a.rounded_sum
@@ -110,3 +114,18 @@ def combine(a: Tally, b: Tally) -> Tally:
         a.nonfinite + b.nonfinite,
         b.last_nonfinite if b.nonfinite else a.last_nonfinite,
     )
+
+
+def combine_all(tallies: list[Tally]) -> Tally:
+    """The same as combining them in turn, with the arithmetic done by columns."""
+    if len(tallies) > 3:
+        counts, sums, residuals, squares, lows, highs, odd, _ = zip(
+            *map(astuple, tallies), strict=True
+        )
+        if all(counts) and not any(odd) and isfinite(sum(map(abs, sums + residuals))):
+            count, total = sum(counts), fsum(sums + residuals)
+            gaps = [own / n - total / count for own, n in zip(sums, counts, strict=True)]
+            spread = sum(squares) + sum(map(mul, map(mul, gaps, gaps), counts))
+            residual = fsum((*sums, *residuals, -total))
+            return Tally(count, total, residual, spread, min(lows), max(highs))
+    return functools.reduce(combine, tallies, EMPTY)
