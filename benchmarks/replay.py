@@ -13,14 +13,21 @@ median over rounds of the mean time of a call.
   to 10M. A call writes 256 transitions, so that a consuming buffer stays full, and samples a
   batch; it also updates the priorities, or raises the policy version. Episodes have 200 steps, and
   the transitions already in the buffer have one version for every 256.
-- Memory is what `tracemalloc`, which sees NumPy's arrays, counts for a full buffer that has been
-  sampled, less the bytes of the transitions.
+- Self-reporting compares a buffer that was given a run with one that was not. Each has a run of
+  its own, which logs a loss and publishes every 200 batches or 2,000 adds: with nothing else in
+  the loop that is about a hundred times a second, so far more often than in training. The time
+  includes the journal's thread. Rounds are short, and the figure is the mean over all of them, so
+  that the occasional report of distributions and a map counts in full.
+- Memory is what `tracemalloc`, which sees NumPy's arrays, counts for a full buffer that reports to
+  a run and has been sampled, less the bytes of the transitions.
 """
 
+import contextlib
 import gc
 import itertools
 import logging
 import statistics
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -34,12 +41,14 @@ from benchmarks.report import Row
 from numpy.typing import NDArray
 from tensordict import TensorDict
 
+import rollscope
 from rollscope import replay
 
 CAPACITY = 1_000_000
 BATCH = 256
 EPISODE = 200
 ROUNDS = 15
+REPORTING_ROUNDS = 150
 SAMPLERS: dict[str, Callable[[], replay.Sampler]] = {
     "uniform": replay.RandomSampler,
     "without replacement": replay.SamplerWithoutReplacement,
@@ -60,7 +69,7 @@ def measure() -> Iterator[Row]:
     logging.getLogger("torchrl").setLevel(logging.WARNING)
     try:
         data = _transitions(CAPACITY)
-        for rows in (_uniform, _consuming, _prioritized, _add, _growth, _memory):
+        for rows in (_uniform, _consuming, _prioritized, _add, _growth, _reporting, _memory):
             yield from rows(data)
             gc.collect()
     finally:
@@ -94,8 +103,10 @@ def _race(*contenders: tuple[Work, int]) -> list[float]:
     return [statistics.median(own[1:]) for own in times]
 
 
-def _ours(data: Transitions, sampler: replay.Sampler) -> replay.ReplayBuffer:
-    buffer = replay.ReplayBuffer(CAPACITY, sampler, batch_size=BATCH, seed=0)
+def _ours(
+    data: Transitions, sampler: replay.Sampler, run: rollscope.Run | None = None
+) -> replay.ReplayBuffer:
+    buffer = replay.ReplayBuffer(CAPACITY, sampler, batch_size=BATCH, seed=0, run=run)
     buffer.extend(data)
     return buffer
 
@@ -195,14 +206,53 @@ def _growth(data: Transitions) -> Iterator[Row]:
             yield Row(work, ours, f"ours, {small} slots", theirs, "µs", at_most=1.5)
 
 
+@contextlib.contextmanager
+def _run() -> Iterator[rollscope.Run]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        rollscope.init("replay", dir=folder, url=f"ipc://{folder}/link") as run,
+    ):
+        yield run
+
+
+def _reporting(data: Transitions) -> Iterator[Row]:
+    item = {key: v[0] if v.ndim > 1 else v[0].item() for key, v in data.items()}
+    errors, fresh = _errors(), _rows(data, 0, BATCH)
+    works: dict[str, tuple[str, int, Callable[[replay.ReplayBuffer], object]]] = {
+        "uniform batch": ("uniform", 200, lambda buffer: buffer.sample()),
+        "write and consuming batch": ("consuming", 200, lambda b: (b.extend(fresh), b.sample())),
+        "prioritized batch and update": (
+            "prioritized",
+            200,
+            lambda buffer: buffer.update_priorities(buffer.sample().index, next(errors)),
+        ),
+        "add one transition": ("uniform", 2000, lambda buffer: buffer.add(item)),
+    }
+    for name, (sampler, calls, work) in works.items():
+        with _run() as watching, _run() as other:
+            on, off = _ours(data, SAMPLERS[sampler](), watching), _ours(data, SAMPLERS[sampler]())
+            seconds = np.zeros((REPORTING_ROUNDS, 2))
+            for step in range(REPORTING_ROUNDS):
+                for side, (buffer, run) in enumerate([(on, watching), (off, other)]):
+                    start = time.process_time()
+                    for _ in range(calls):
+                        work(buffer)
+                    run.log({"loss": 1.0}, step=step)
+                    seconds[step, side] = time.process_time() - start
+        ours, theirs = seconds[1:].mean(0) / calls * 1e6
+        yield Row(f"Replay: {name}, self-reporting", ours, "ours, off", theirs, "µs", at_most=1.15)
+
+
 def _memory(data: Transitions) -> Iterator[Row]:
     stored = sum(values.nbytes for values in data.values())
     for name, make in SAMPLERS.items():
         tracemalloc.start()
         try:
-            buffer = _ours(data, make())
-            buffer.sample()
-            extra = (tracemalloc.get_traced_memory()[0] - stored) / CAPACITY
+            with _run() as run:
+                buffer = _ours(data, make(), run)
+                buffer.sample()
+                run.publish()
+                extra = (tracemalloc.get_traced_memory()[0] - stored) / CAPACITY
         finally:
             tracemalloc.stop()
         yield Row(

@@ -17,10 +17,13 @@ from rollscope.replay._batch import Batch
 from rollscope.replay._fields import Field, KeyPath, as_value, branch, key_path, label, leaves
 from rollscope.replay._file import read_state, write_state
 from rollscope.replay._memory import check_room
+from rollscope.replay._reports import start_reports
 from rollscope.replay._ring import Ring
 from rollscope.replay._sampler import EmptyBufferError, Sampler
 from rollscope.replay._storage import Storage, allocate
 from rollscope.replay._uniform import RandomSampler
+from rollscope.stats.logger import MetricsLogger
+from rollscope.stats.scope import Scope
 
 _FORMAT = 1
 
@@ -39,9 +42,11 @@ class ReplayBuffer:
         batch_size: The default for `sample`, and the size of the batches in iteration.
         seed: For the buffer's own generator. None takes entropy from the system.
         device: Where items are stored and batches are returned; the CPU by default.
+        run: A run, scope or worker, to which the buffer reports on itself under `replay/`.
 
     Raises:
-        TypeError, ValueError: A count is not a positive integer, or the sampler is taken.
+        TypeError, ValueError: A count is not a positive integer, the sampler is taken, or
+            `run` is no logger.
         MemoryError: Even the bookkeeping for this capacity cannot fit.
     """
 
@@ -53,7 +58,12 @@ class ReplayBuffer:
         batch_size: int | None = None,
         seed: int | None = None,
         device: torch.device | str | None = None,
+        run: MetricsLogger | Scope | None = None,
     ) -> None:
+        if run is not None and not isinstance(run, MetricsLogger | Scope):
+            raise TypeError(
+                f"run must be what rollscope.init, run.scope or run.worker returns, not {run!r:.80}"
+            )
         sizes = capacity if isinstance(capacity, tuple | list) and capacity else (capacity,)
         self._shape = tuple(whole("capacity", size) for size in sizes)
         self._step_shape = self._shape[1:]
@@ -73,6 +83,7 @@ class ReplayBuffer:
         if not isinstance(self._sampler, Sampler):
             raise TypeError(f"sampler must be an object such as RandomSampler(), not {sampler!r}")
         self._sampler._attach(self._ring)
+        self._ledger = None if run is None else start_reports(self, self._sampler, run)
 
     @property
     def capacity(self) -> int:
@@ -100,8 +111,13 @@ class ReplayBuffer:
         lead = self._step_shape
         with self._ring.lock:
             storage, rows = self._conform(item, lead)
-            where = self._sampler._place(self._ring.width) if lead else self._sampler._place_one()
-            storage.write(where, rows)
+            if lead:
+                self._write(storage, rows, self._ring.width)
+                return
+            slot = self._sampler._place_one()
+            storage.write(slot, rows)
+            if self._ledger is not None:
+                self._ledger.wrote_one(slot)
 
     def extend(self, items: Mapping[str, Any]) -> None:
         """Copy in what `add` takes, stacked along a new first dimension, oldest first.
@@ -116,7 +132,13 @@ class ReplayBuffer:
             storage, rows = self._conform(items, (steps, *self._step_shape))
             if count > capacity:
                 rows = [values[-capacity:] for values in rows]
-            storage.write(self._sampler._place(count), rows)
+            self._write(storage, rows, count)
+
+    def _write(self, storage: Storage, rows: list[Any], count: int) -> None:
+        where = self._sampler._place(count)
+        storage.write(where, rows)
+        if self._ledger is not None:
+            self._ledger.wrote(where, count)
 
     def _conform(self, data: Mapping[str, Any], lead: tuple[int, ...]) -> tuple[Storage, list[Any]]:
         if self._storage is not None:
@@ -171,6 +193,8 @@ class ReplayBuffer:
         batch = self._storage.gather(slots)
         if weights is not None:
             batch.weight = torch.from_numpy(weights).to(self._device)
+        if self._ledger is not None:
+            self._ledger.drew(slots)
         return batch
 
     def update_priorities(
@@ -196,9 +220,11 @@ class ReplayBuffer:
     def clear(self) -> None:
         """Drop all items and any epoch under way. Layout, settings and generator carry on."""
         with self._ring.lock:
-            self._ring.position = 0
+            filled, self._ring.position = self._ring.filled, 0
             if self._storage is not None:
                 self._sampler._start(self._storage)
+            if self._ledger is not None:
+                self._ledger.clear(filled)
 
     def state_dict(self) -> dict[str, Any]:
         """Copy the items, the sampler and the generator into plain values and CPU tensors."""
@@ -213,6 +239,7 @@ class ReplayBuffer:
                 "sampler": type(self._sampler).__name__,
                 "settings": copy.deepcopy(self._sampler._settings()),
                 "progress": self._sampler._progress() if storage else {},
+                "ledger": None if self._ledger is None else self._ledger.state(),
                 "fields": [
                     [list(path), storage.column(path)[: ring.filled].to("cpu", copy=True)]
                     for path in storage.fields
@@ -239,6 +266,8 @@ class ReplayBuffer:
                     f"cannot restore the replay buffer: {cause}; use the whole state of a buffer "
                     "with the same capacity and kind of sampler"
                 ) from error
+            if self._ledger is not None:
+                self._ledger.changed()
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         for key, name, own in (
@@ -270,6 +299,9 @@ class ReplayBuffer:
             sampler._resume(state["progress"])
         elif self._storage is not None:
             sampler._start(self._storage)
+        ledger = state["ledger"]
+        if self._ledger is not None:
+            self._ledger.restore(ledger, sampler)
 
         self._ring.position, self._ring.batch_size = ring.position, ring.batch_size
         vars(self._sampler).update(vars(sampler), _ring=self._ring)

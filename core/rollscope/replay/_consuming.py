@@ -22,6 +22,8 @@ class ConsumingSampler(Sampler):
         TypeError, ValueError: `max_sample_count` is not a positive integer.
     """
 
+    _retired: int = 0
+
     def __init__(self, max_sample_count: int = 1) -> None:
         self._configure(max_sample_count=max_sample_count)
         self._pool = Pool(0)
@@ -48,6 +50,9 @@ class ConsumingSampler(Sampler):
 
     def _live(self) -> int:
         return self._pool.size
+
+    def _live_slots(self, places: Slots) -> Slots:
+        return self._pool.slots[places]
 
     def _queued(self, start: int, count: int) -> slice | Slots:
         start = (self._head + start) % len(self._queue)
@@ -102,6 +107,7 @@ class ConsumingSampler(Sampler):
         self._pool.remove(places)
         self._queue[self._queued(self._consumed, len(spent))] = spent
         self._consumed += len(spent)
+        self._retired += len(spent)
         self._batch_size = count
         self._ran_out = not self._pool.size
         return slots, None

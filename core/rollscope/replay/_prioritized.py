@@ -31,6 +31,7 @@ class PrioritizedSampler(Sampler):
         TypeError, ValueError: A setting is not a finite number in its range.
     """
 
+    _trait = "priority"
     _alpha: float
     _beta: float
     _eps: float
@@ -106,6 +107,9 @@ class PrioritizedSampler(Sampler):
         slots = self._masses.draw(count, rng)
         weights = (self._masses.leaves[slots] / self._mass(self._lows.top.min())) ** -self._beta
         return slots, weights.astype(np.float32)
+
+    def _trait_of(self, slots: Slots) -> Floats:
+        return self._lows.leaves.take(slots)
 
     def _prioritize(self, slots: Slots, priorities: Floats) -> None:
         highest = max(self._highest, float(priorities.max()))

@@ -29,6 +29,8 @@ class Sampler(ABC):
     _ring: Ring
     _storage: Storage
     _ran_out = False
+    _trait = ""  # the name of what `_trait_of` returns, if the sampler draws by one
+    _retired: int | None = None  # items consumed so far, if the sampler consumes
 
     @property
     def ran_out(self) -> bool:
@@ -57,7 +59,15 @@ class Sampler(ABC):
     def _live(self) -> int:
         return self._ring.filled
 
-    def _place_one(self) -> int | slice | Slots:
+    def _live_slots(self, places: Slots) -> Slots:
+        """The slots of live items, given numbers below `_live()`."""
+        return places
+
+    def _trait_of(self, slots: Slots) -> NDArray[np.float64]:
+        """In a new array, what the slots just drawn were weighed by."""
+        raise NotImplementedError
+
+    def _place_one(self) -> int:
         """Choose the slot for one new item."""
         ring = self._ring
         ring.position += 1

@@ -42,6 +42,7 @@ class StalenessSampler(Sampler):
         TypeError, ValueError: A setting is out of range, or `weight_fn` breaks its rules.
     """
 
+    _trait = "staleness"
     _version: int
     _cut_off: int | None
     _key: KeyPath | None
@@ -139,6 +140,9 @@ class StalenessSampler(Sampler):
         if self._cut_off is not None:
             weights[staleness > self._cut_off] = 0
         return weights
+
+    def _trait_of(self, slots: Slots) -> Floats:
+        return np.maximum(self._version - self._versions.take(slots), 0)
 
     def _slots(self, ages: Slots) -> Slots:
         return (self._ring.position - 1 - ages) % self._ring.capacity

@@ -1,0 +1,135 @@
+"""When each item was written and how often it was drawn, and what the draws came to."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollscope.analysis.replay_map import ReplayMap, count_items
+from rollscope.arrays import Floats
+from rollscope.replay._arguments import Slots, whole
+from rollscope.replay._pool import below
+from rollscope.replay._sampler import Sampler, saved_array, snapshot
+
+MOST_MAPPED = 16_384
+_FOLD_AT = 16_000  # draws: few enough to stay in the cache, and within malloc's heap
+
+# A slot's stamp has the item's number in its upper half and its draws in the lower, so that a
+# draw misses the cache once. Numbers wrap, and their differences stay right.
+_HALF = 0xFFFF_FFFF
+_LOW, _HIGH = (0, 1) if sys.byteorder == "little" else (1, 0)
+_ONE_DRAW = np.array(1, np.uint64)
+_NO_ITEM = 1  # as if drawn, so that filling the slot overwrites nothing unseen
+
+Stamps = NDArray[np.uint64]
+
+
+class Ledger:
+    """Follows a buffer's writes and draws. Callers hold the buffer's lock.
+
+    `take` is given the name and the values of a distribution, a few thousand draws at a time.
+    """
+
+    def __init__(self, sampler: Sampler, take: Callable[[str, Floats], None]) -> None:
+        self.inserts = self.samples = self.unseen = 0
+        self._take = take
+        self._sampler = sampler
+        self._trait = sampler._trait
+        self._offset = 0  # from `inserts` to the next item's number; a restore moves it
+        self._use(np.full(sampler._ring.capacity, _NO_ITEM, np.uint64))
+        self._drawn: list[Stamps] = []
+        self._inserts_then: list[int] = []
+        self._traits: list[Floats] = []
+        self._fold_due = _FOLD_AT
+
+    def _use(self, stamps: Stamps) -> None:
+        self._stamps = stamps
+        self._cells = stamps.data  # for one slot, several times faster than the array
+
+    def wrote_one(self, slot: int) -> None:
+        cells = self._cells
+        if not cells[slot] & _HALF:
+            self.unseen += 1
+        cells[slot] = (self.inserts + self._offset & _HALF) << 32
+        self.inserts += 1
+
+    def wrote(self, where: slice | Slots, count: int) -> None:
+        """Note `count` new items, the newest of which went into `where`."""
+        draws = self._stamps[where].astype(np.uint32)
+        self.unseen += count - int(np.count_nonzero(draws))
+        self.inserts += count
+        end = self.inserts + self._offset
+        self._stamps[where] = np.arange(end - len(draws), end, dtype=np.uint64) << np.uint64(32)
+
+    def drew(self, slots: Slots) -> None:
+        stamps = self._stamps
+        self._drawn.append(stamps.take(slots))
+        np.add.at(stamps, slots, _ONE_DRAW)
+        self._inserts_then.append(self.inserts)
+        if self._trait:
+            self._traits.append(self._sampler._trait_of(slots))
+        self.samples += len(slots)
+        if self.samples >= self._fold_due:
+            self.fold()
+
+    def fold(self) -> None:
+        """Hand over the draws since the last time."""
+        drawn, then, traits = self._drawn, self._inserts_then, self._traits
+        if not drawn:
+            return
+        self._drawn, self._inserts_then, self._traits = [], [], []
+        self._fold_due = self.samples + _FOLD_AT
+        newest = (np.array(then) + (self._offset - 1)).astype(np.uint32)
+        ages, reuse = _read(np.concatenate(drawn), newest.repeat(list(map(len, drawn))))
+        self._take("sample_age", ages.astype(np.float64))
+        self._take("reuse", reuse.astype(np.float64))
+        if traits:
+            self._take(self._trait, np.concatenate(traits))
+
+    def map(self, rng: np.random.Generator) -> ReplayMap:
+        """Count all live items, or a random choice of them that costs the same at any size."""
+        sampler = self._sampler
+        live = sampler._live()
+        places = np.arange(live) if live <= MOST_MAPPED else below(live, MOST_MAPPED, rng)
+        newest = np.uint32(self.inserts + self._offset - 1 & _HALF)
+        ages, reuse = _read(self._stamps.take(sampler._live_slots(places)), newest)
+        name, capacity = type(sampler).__name__, len(self._stamps)
+        return count_items(name, capacity, live, ages.astype(np.int64), reuse.astype(np.int64))
+
+    def changed(self) -> None:
+        """Called once the buffer has been cleared or restored."""
+
+    def clear(self, filled: int) -> None:
+        self._stamps[:filled] = _NO_ITEM
+        self.changed()
+
+    def state(self) -> dict[str, Any]:
+        stamps = self._stamps[: self._sampler._ring.filled].view(np.int64)
+        return {"written": self.inserts + self._offset & _HALF, "stamps": snapshot(stamps)}
+
+    def restore(self, state: Mapping[str, Any] | None, sampler: Sampler) -> None:
+        """Go on from `state()`, for the items of a restored `sampler`, or raise, changing nothing.
+
+        Without a state, live items count as never drawn, and as written in the cursor's order.
+        """
+        ring = sampler._ring
+        stamps = np.full(ring.capacity, _NO_ITEM, np.uint64)
+        if state is None:
+            written = ring.position
+            stamps[sampler._live_slots(np.arange(sampler._live()))] = 0
+            numbers = np.arange(ring.oldest, written, dtype=np.uint64)
+            stamps[ring.since(0)] |= numbers << np.uint64(32)
+        else:
+            written = whole("written", state["written"], 0) & _HALF
+            stamps[: ring.filled] = saved_array(state, "stamps", ring.filled).view(np.uint64)
+        self.fold()
+        self._use(stamps)
+        self._offset = written - self.inserts & _HALF
+
+
+def _read(stamps: Stamps, newest: Any) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """Each item's age, given the number of the newest, and its draws."""
+    halves = stamps.view(np.uint32)
+    return newest - halves[_HIGH::2], halves[_LOW::2]
