@@ -37,11 +37,11 @@ import cpprb
 import numpy as np
 import torch
 import torchrl.data
-from benchmarks.report import Row
 from numpy.typing import NDArray
 from tensordict import TensorDict
 
 import rollscope
+from benchmarks.report import Row
 from rollscope import replay
 
 CAPACITY = 1_000_000

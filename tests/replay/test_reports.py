@@ -38,25 +38,29 @@ def drawn(loaded, key):
 
 
 class Model:
-    def __init__(self, buffer):
+    def __init__(self, make_sampler, seed, run):
+        buffer = replay.ReplayBuffer(30, make_sampler(), seed=seed, run=run)
+        twin = replay.ReplayBuffer(30, make_sampler(), seed=seed)
         self.buffer, self.sampler = buffer, buffer.sampler
         self.limit = 2 if isinstance(self.sampler, replay.ConsumingSampler) else None
         self.totals, self.draws = Counter(), Counter()
+        self.twin = twin  # without a run, to show what is stored
         self.held, self.versions, self.priorities = set(), {}, {}
         self.highest, self.version = 1.0, 0
         self.values = {"sample_age": [], "reuse": [], "staleness": [], "priority": []}
 
     def write(self, count):
         first = self.totals["inserts"]
-        if count == 1:
-            self.buffer.add(one(first))
-        else:
-            self.buffer.extend(numbered(first, first + count))
+        for buffer in (self.buffer, self.twin):
+            if count == 1:
+                buffer.add(one(first))
+            else:
+                buffer.extend(numbered(first, first + count))
         self.totals["inserts"] += count
         for item in range(first, first + count):
             self.held.add(item)
             self.versions[item], self.priorities[item] = self.version, self.highest
-        stored = set(self.buffer.state_dict()["fields"][0][1].tolist())
+        stored = set(self.twin.state_dict()["fields"][0][1].tolist())
         self.totals["overwritten_unseen"] += sum(not self.draws[i] for i in self.held - stored)
         self.held &= stored
 
@@ -66,6 +70,7 @@ class Model:
         except replay.EmptyBufferError:
             return
         items = ids(batch)
+        assert ids(self.twin.sample(count)) == items
         for item in items:
             self.values["sample_age"].append(self.totals["inserts"] - 1 - item)
             self.values["reuse"].append(self.draws[item])
@@ -75,7 +80,8 @@ class Model:
         self.totals["samples"] += len(items)
         self.totals["consumed"] += sum(self.draws[item] == self.limit for item in items)
         new = (rng.random(len(items)) * 3).tolist()
-        self.buffer.update_priorities(batch.index, np.array(new))
+        for buffer in (self.buffer, self.twin):
+            buffer.update_priorities(batch.index, np.array(new))
         self.priorities.update(zip(items, new, strict=True))
         self.highest = max(self.highest, *new)
         batch.index.zero_()  # a batch is the user's to change
@@ -89,9 +95,12 @@ class Model:
             elif action < 0.98:
                 self.version += 1
                 if isinstance(self.sampler, replay.StalenessSampler):
-                    self.sampler.consumer_version = self.version
+                    self.sampler.consumer_version = self.twin.sampler.consumer_version = (
+                        self.version
+                    )
             else:
                 self.buffer.clear()
+                self.twin.clear()
                 self.held, self.highest = set(), 1.0
 
     def live(self):
@@ -115,7 +124,7 @@ class Model:
 @pytest.mark.parametrize("seed", range(4))
 def test_every_report_matches_the_model(run, make_sampler, seed):
     rng = np.random.default_rng(seed)
-    model = Model(replay.ReplayBuffer(30, make_sampler(), seed=seed, run=run))
+    model = Model(make_sampler, seed, run)
     expected, cells = [], []
     for step in range(AT_ONCE):
         model.play(rng, 30)
@@ -150,7 +159,7 @@ def test_every_report_matches_the_model(run, make_sampler, seed):
 
 def test_a_plain_logger_gets_the_same_numbers_at_once(make_sampler):
     logger = rollscope.MetricsLogger()
-    model = Model(replay.ReplayBuffer(30, make_sampler(), seed=0, run=logger.scope("agent")))
+    model = Model(make_sampler, 0, logger.scope("agent"))
     model.play(np.random.default_rng(0), 300)
     seen = logger.peek("agent/replay")
     assert {name: seen.get(name, 0) for name in COUNTERS} == {n: model.totals[n] for n in COUNTERS}

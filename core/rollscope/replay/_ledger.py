@@ -14,13 +14,14 @@ from rollscope.replay._pool import below
 from rollscope.replay._sampler import Sampler, saved_array, snapshot
 
 MOST_MAPPED = 16_384
-_FOLD_AT = 16_000  # draws: few enough to stay in the cache, and within malloc's heap
+_FOLD_AT = 32_000  # draws: enough to spread the cost of NumPy's calls, and still in the cache
 
 # A slot's stamp has the item's number in its upper half and its draws in the lower, so that a
 # draw misses the cache once. Numbers wrap, and their differences stay right.
 _HALF = 0xFFFF_FFFF
-_LOW, _HIGH = (0, 1) if sys.byteorder == "little" else (1, 0)
+_HIGH = 1 if sys.byteorder == "little" else 0
 _ONE_DRAW = np.array(1, np.uint64)
+_add_at = np.add.at  # unlike +=, it counts a repeated slot each time
 _NO_ITEM = 1  # as if drawn, so that filling the slot overwrites nothing unseen
 
 Stamps = NDArray[np.uint64]
@@ -32,7 +33,7 @@ class Ledger:
     `take` is given the name and the values of a distribution, a few thousand draws at a time.
     """
 
-    def __init__(self, sampler: Sampler, take: Callable[[str, Floats], None]) -> None:
+    def __init__(self, sampler: Sampler, take: Callable[[str, NDArray[Any]], None]) -> None:
         self.inserts = self.samples = self.unseen = 0
         self._take = take
         self._sampler = sampler
@@ -66,7 +67,7 @@ class Ledger:
     def drew(self, slots: Slots) -> None:
         stamps = self._stamps
         self._drawn.append(stamps.take(slots))
-        np.add.at(stamps, slots, _ONE_DRAW)
+        _add_at(stamps, slots, _ONE_DRAW)
         self._inserts_then.append(self.inserts)
         if self._trait:
             self._traits.append(self._sampler._trait_of(slots))
@@ -82,9 +83,10 @@ class Ledger:
         self._drawn, self._inserts_then, self._traits = [], [], []
         self._fold_due = self.samples + _FOLD_AT
         newest = (np.array(then) + (self._offset - 1)).astype(np.uint32)
-        ages, reuse = _read(np.concatenate(drawn), newest.repeat(list(map(len, drawn))))
-        self._take("sample_age", ages.astype(np.float64))
-        self._take("reuse", reuse.astype(np.float64))
+        newest = newest[0] if then[0] == then[-1] else newest.repeat(list(map(len, drawn)))
+        ages, reuse = _read(np.concatenate(drawn), newest)
+        self._take("sample_age", ages)
+        self._take("reuse", reuse)
         if traits:
             self._take(self._trait, np.concatenate(traits))
 
@@ -132,4 +134,4 @@ class Ledger:
 def _read(stamps: Stamps, newest: Any) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
     """Each item's age, given the number of the newest, and its draws."""
     halves = stamps.view(np.uint32)
-    return newest - halves[_HIGH::2], halves[_LOW::2]
+    return newest - halves[_HIGH::2], stamps.astype(np.uint32)

@@ -5,11 +5,10 @@ import weakref
 import numpy as np
 
 from rollscope.analysis import replay_map
-from rollscope.arrays import Floats
 from rollscope.replay._arguments import Slots
 from rollscope.replay._ledger import Ledger
 from rollscope.replay._sampler import Sampler
-from rollscope.replay._spread import Spread
+from rollscope.replay._spread import Spread, Values
 from rollscope.run.run import Run
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.scope import Scope
@@ -101,7 +100,7 @@ class _RunReports:
         # The collector may call this inside any lock, so the last report waits for a publish.
         self._is_buffer_gone = True
 
-    def _gather(self, name: str, values: Floats) -> None:
+    def _gather(self, name: str, values: Values) -> None:
         if name not in self._spreads:
             self._spreads[name] = Spread(self._rng)
         self._spreads[name].add(values)
