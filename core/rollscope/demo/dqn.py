@@ -1,0 +1,149 @@
+"""Double DQN with multi-step returns, from top to bottom. One loop serves every sampler."""
+
+import copy
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import rollscope
+from rollscope import replay
+from rollscope.config import value_at
+from rollscope.demo.agents import evaluate, make_env, network, sizes
+from rollscope.demo.dqn_config import DQNConfig
+from rollscope.integrations.gymnasium import track_episodes
+
+Transition = dict[str, Any]
+
+SAMPLERS: dict[str, Callable[[DQNConfig], replay.Sampler]] = {
+    "random": lambda _: replay.RandomSampler(),
+    "without_replacement": lambda _: replay.SamplerWithoutReplacement(),
+    "consuming": lambda config: replay.ConsumingSampler(config.max_sample_count),
+    "prioritized": lambda config: replay.PrioritizedSampler(config.priority_alpha),
+    "staleness": lambda config: replay.StalenessSampler(config.max_staleness),
+    "slice": lambda config: replay.SliceSampler(config.slice_len),
+}
+
+
+def train(config: DQNConfig, folder: Path) -> Path:
+    """Returns the run's folder."""
+    config = config.thaw()
+    seed = config.seed = secrets.randbelow(1_000_000) if config.seed is None else config.seed
+    torch.set_num_threads(1)  # the network is too small to gain from more
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    inputs, actions = sizes(config)
+    online = network([inputs, *config.hidden, actions], nn.ReLU)
+    target = copy.deepcopy(online)
+    optimizer = torch.optim.Adam(online.parameters())
+    step = updates = 0
+
+    @torch.no_grad()
+    def act(observation: Tensor, explore: bool) -> Tensor:
+        if explore and rng.random() < value_at(config.epsilon, step):
+            return torch.tensor(rng.integers(actions))
+        values: Tensor = online(observation)
+        return values.argmax()
+
+    console = rollscope.ConsoleWriter(["episode/return", "eval/return"])
+    with (
+        rollscope.init("dqn", config=config, dir=folder, writers=[console]) as run,
+        track_episodes(make_env(config), run, window=20) as env,
+    ):
+        sampler = SAMPLERS[config.sampler](config)
+        buffer = replay.ReplayBuffer(
+            config.capacity, sampler, batch_size=config.minibatch_size, seed=seed, run=run
+        )
+        playing = play(env, lambda obs: int(act(torch.from_numpy(obs), run.config.explore)), config)
+        while step < config.total_steps:
+            config = run.config
+            if isinstance(sampler, replay.StalenessSampler):
+                sampler.consumer_version, sampler.max_staleness = updates, config.max_staleness
+            if isinstance(sampler, replay.PrioritizedSampler):
+                sampler.beta = value_at(config.priority_beta, step)
+
+            with run.timer("rollout"):
+                for _ in range(min(config.train_batch_size, config.total_steps - step)):
+                    for transition in next(playing):
+                        buffer.add(transition)
+                    step += 1
+            run.log("train/epsilon", value_at(config.epsilon, step))
+
+            if step >= config.learning_starts:
+                with run.timer("learn"):
+                    learn(buffer, online, target, optimizer, config, step, run)
+                updates += 1
+                run.count("updates")
+                if updates % config.target_interval == 0:
+                    target.load_state_dict(online.state_dict())
+                if config.evaluation_interval and updates % config.evaluation_interval == 0:
+                    with run.timer("evaluate"):
+                        evaluate(act, config, run, seed + step)
+            run.publish(step)
+    return run.path
+
+
+def play(
+    env: gymnasium.Env[Any, Any], choose: Callable[[Any], int], config: DQNConfig
+) -> Iterator[list[Transition]]:
+    """Take one step at a time, and yield the transitions whose lookahead it completes."""
+    waiting: deque[Transition] = deque()
+    obs = np.array(env.reset(seed=config.seed)[0], np.float32)
+    while True:
+        action = choose(obs)
+        waiting.append({"obs": obs, "action": action, "reward": 0.0, "discount": 1.0})
+        seen, reward, terminated, truncated, _ = env.step(action)
+        obs, is_over = np.array(seen, np.float32), terminated or truncated
+        for transition in waiting:
+            transition["reward"] += transition["discount"] * float(reward)
+            # An episode that was cut short would have gone on: only termination ends the future.
+            transition["discount"] *= 0.0 if terminated else config.gamma
+        complete = []
+        while waiting and (is_over or len(waiting) == config.lookahead):
+            oldest = waiting.popleft()
+            complete.append(oldest | {"next_obs": obs, "done": bool(is_over and not waiting)})
+        yield complete
+        if is_over:
+            obs = np.array(env.reset()[0], np.float32)
+
+
+def learn(
+    buffer: replay.ReplayBuffer,
+    online: nn.Module,
+    target: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    config: DQNConfig,
+    step: int,
+    run: rollscope.Run,
+) -> None:
+    optimizer.param_groups[0]["lr"] = value_at(config.lr, step)
+    run.log("train/lr", optimizer.param_groups[0]["lr"])
+    for _ in range(config.gradient_steps):
+        try:
+            batch = buffer.sample()
+        except replay.EmptyBufferError:
+            return  # all consumed, or too stale: the next rollout brings more
+        with torch.no_grad():
+            # One network picks the action and the other values it, or the maximum would flatter.
+            best = online(batch["next_obs"]).argmax(1, keepdim=True)
+            future = target(batch["next_obs"]).gather(1, best)[:, 0]
+            wanted = batch["reward"] + batch["discount"] * future
+        value = online(batch["obs"]).gather(1, batch["action"][:, None])[:, 0]
+        # Against the batch's highest: one tiny priority in the buffer would shrink them all.
+        weight = batch.weight / batch.weight.max()
+        loss = (weight * nn.functional.huber_loss(value, wanted, reduction="none")).mean()
+
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        norm = nn.utils.clip_grad_norm_(online.parameters(), config.max_grad_norm)
+        optimizer.step()
+
+        error = (value.detach() - wanted).abs()
+        buffer.update_priorities(batch.index, error)
+        run.log({"train": {"loss": loss, "q_value": value, "td_error": error, "grad_norm": norm}})
