@@ -32,6 +32,7 @@ _Found = tuple[list[str], str, BufferView] | str  # all buffers and the one read
 class ReplayPanel(Panel):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
+        self._name = ""  # of the chosen buffer
         self.hint = Hint()
         self.hint.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.heading, self.moment = ShortLabel(style="muted"), Label(style="muted")
@@ -66,7 +67,6 @@ class ReplayPanel(Panel):
         self._working: tuple[LoadedRun, Future[_Found]] | None = None
         self._run: LoadedRun | None = None
         self._names: list[str] = []
-        self._name = ""
         self._report: int | None = None  # None follows the newest
         self._asked_for: object = None
         self._asked_at = 0.0

@@ -133,13 +133,13 @@ def _newest_values(run: LoadedRun, key: str, until: float) -> Floats | None:
     for item in reversed(run.current_attachments(key) if key in run else []):
         if item.kind != "distribution" or item.step > until or len(item.payload) % 8:
             continue
-        values = np.frombuffer(item.payload, "<f8")
+        values: Floats = np.frombuffer(item.payload, "<f8")
         if not len(values := values[np.abs(values) < 1e150]):
             continue
         series = run[key]
         if (series.count[series.step == item.step][-1:] > len(values)).any():
             # Quantiles. Binned as they are, the lone maximum would weigh as much as any other.
-            return np.interp(_FINE, np.linspace(0, 1, len(values)), values)
+            values = np.interp(_FINE, np.linspace(0, 1, len(values)), values)
         return values
     return None
 
