@@ -14,6 +14,7 @@ from rollscope_app.application import application, palette
 from rollscope_app.events.panel import EventsPanel
 from rollscope_app.metrics.panel import MetricsPanel
 from rollscope_app.plots.panel import PlotsPanel
+from rollscope_app.replay.panel import ReplayPanel
 from rollscope_app.runs.panel import RunsPanel
 from rollscope_app.throughput.panel import ThroughputPanel
 from rollscope_app.view import View
@@ -45,6 +46,7 @@ class Window(QMainWindow):
         self.tabs: dict[str, Panel] = {
             "Plots": self.plots,
             "Throughput": ThroughputPanel(self.session, self.view),
+            "Replay": ReplayPanel(self.session, self.view),
             "Events": EventsPanel(self.session, self.view),
         }
         self.banner = Banner(self.session, self.view)

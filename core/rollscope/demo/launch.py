@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rollscope import AlgorithmConfig
 
 # Each trainer is a module with `train(config, folder)`, beside a module with its config class.
-_CONFIGS = {"ppo": "PPOConfig"}
+_CONFIGS = {"ppo": "PPOConfig", "dqn": "DQNConfig"}
 TRAINERS = tuple(_CONFIGS)
 
 

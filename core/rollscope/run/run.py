@@ -70,6 +70,7 @@ class Run(MetricsLogger):
         self._signalled = False
         self._inbox: Inbox | None = None
         self._reporters: list[weakref.WeakMethod[Callable[[int], None]]] = []
+        self._last_reports: set[Callable[[int], None]] = set()  # called before the last publish
         self._step: int | None = None  # of this life's newest publish
         self._first_step = 0
         self._restored_time = claim.start.time
@@ -292,6 +293,11 @@ class Run(MetricsLogger):
             self._journal.add(Note(self._restored_time, self._step, "restore", data=totals))
 
     def _publish_pending(self) -> None:
+        for report in list(self._last_reports):
+            try:
+                report(self._first_step if self._step is None else self._step)
+            except Exception as error:
+                self._misused("publish", error)
         self._settle_devices()
         self._fold_buffers()
         if self._touched:
