@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 listen_option = click.option(
     "--listen", metavar="URL", help="The address for live runs: ipc:// and a path."
 )
+step_option = click.option(
+    "--step", metavar="COLUMN", help="The step column of CSV, TSV and JSON Lines logs."
+)
 PATH = click.Path(path_type=Path, readable=False)  # our own messages name the cause better
 
 
@@ -47,7 +50,7 @@ def progress_bar(label: str) -> Iterator["Progress"]:
         yield progress
 
 
-def open_paths(paths: Sequence[Path]) -> tuple["Session", list[str]]:
+def open_paths(paths: Sequence[Path], step: str | None = None) -> tuple["Session", list[str]]:
     """The runs in all the paths that open, and why the others did not. Fails if none does."""
     from rollscope.session.session import Session
 
@@ -55,7 +58,7 @@ def open_paths(paths: Sequence[Path]) -> tuple["Session", list[str]]:
     for path in paths:
         try:
             with progress_bar(f"Opening {path}") as progress:
-                session.open(path, progress)
+                session.open(path, progress, step)
         except LoadError as error:
             failures.append(str(error))
     if len(failures) == len(paths):

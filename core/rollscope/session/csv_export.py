@@ -1,9 +1,12 @@
 """Points as CSV, one row each."""
 
 import csv
+import math
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from pathlib import Path
+
+import numpy as np
 
 from rollscope.files import replacing
 from rollscope.session.run import LoadedRun
@@ -28,5 +31,7 @@ def write_csv(path: Path, runs: Sequence[LoadedRun], progress: Callable[[float],
                 progress((done + first / len(points)) / len(series))
                 some = points._select(slice(first, first + _ROWS_AT_ONCE))
                 columns = [getattr(some, column).tolist() for column in _COLUMNS]
+                if np.isnan(some.time).any():  # an imported log may have no times
+                    columns[1] = ["" if math.isnan(time) else time for time in columns[1]]
                 labels = repeat(csv_text(name)), repeat(csv_text(key))
                 writer.writerows(zip(*labels, *columns, strict=False))

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.errors import LoadError, reason
+from rollscope.importers.imports import Imports
+from rollscope.importers.run import ImportedRun
+from rollscope.importers.search import Found, alone, is_config, is_our_export, walk
+from rollscope.importers.tail import head
 from rollscope.journal import folder
 from rollscope.notices import warn
 from rollscope.session.journal_run import JournalRun
@@ -28,8 +32,9 @@ class Session:
         self._lock = threading.RLock()
         self._runs: list[LoadedRun] = []
         self._problems: list[str] = []
-        self._followed: list[Path] = []
+        self._followed: dict[Path, str | None] = {}  # with the step column asked for
         self._folders_seen: set[Path] = set()
+        self._imports = Imports(self)
 
     @property
     def runs(self) -> list[LoadedRun]:
@@ -67,7 +72,7 @@ class Session:
 
         file.write(path, self.runs, self.layout, progress)
 
-    def open(self, path: Path, progress: Progress = _unwatched) -> None:
+    def open(self, path: Path, progress: Progress = _unwatched, step: str | None = None) -> None:
         """Add what `path` holds. Raises LoadError if that is nothing; see `problems` too."""
         path = path.expanduser()
         try:
@@ -77,9 +82,9 @@ class Session:
         if folder.segment_index(path.name) is not None:
             path = path.parent
         if path.is_dir():
-            self._open_folder(path, progress)
+            self._open_folder(path, progress, step)
         else:
-            self._open_file(path)
+            self._open_file(path, progress, step)
 
     def adopt(self, run: LoadedRun) -> LoadedRun:
         """Add a run. Of two versions of one run, the more recent stays, and is returned."""
@@ -108,7 +113,8 @@ class Session:
     def forget_paths(self) -> None:
         """Stop following the opened folders, and drop what was reported about them."""
         with self._lock:
-            self._problems, self._followed, self._folders_seen = [], [], set()
+            self._problems, self._followed, self._folders_seen = [], {}, set()
+            self._imports = Imports(self)
 
     def report(self, problem: str) -> None:
         with self._lock:
@@ -119,22 +125,33 @@ class Session:
         with self._lock:
             self._problems = [problem for problem in self._problems if problem not in problems]
 
-    def watch(self, top: Path) -> None:
+    def watch(self, top: Path, step: str | None = None) -> None:
         """Have `follow` search this folder, which need not exist yet."""
         with self._lock:
-            self._followed = [*(other for other in self._followed if other != top), top]
+            self._followed = {**self._followed, top: step}
 
     def follow(self, search: bool) -> None:
-        """Read on in running journals. With `search`, look for new and resumed runs too."""
+        """Read on in running runs. With `search`, look for new and resumed runs too."""
+        for top, step in self._followed.items() if search else ():
+            for found in walk(top, []):
+                if isinstance(found, Found):
+                    self._imports.follow(found, step)
+                elif found and found not in self._folders_seen and folder.identify(found):
+                    self._open_run(found)
         for run in self.runs:
-            if isinstance(run, JournalRun) and (search or run.is_live):
+            if isinstance(run, JournalRun | ImportedRun) and (search or run.is_live):
                 run.refresh()
-        for top in self._followed if search else ():
-            for path in folder.find_run_folders(top, []):
-                if path not in self._folders_seen and folder.identify(path):
-                    self._open_run(path)
 
-    def _open_file(self, path: Path) -> None:
+    def set_step(self, run: ImportedRun, step: str | None, progress: Progress = _unwatched) -> None:
+        """Replace the run by one with this step column, or the likeliest. Raises LoadError."""
+        self._imports.restep(run, step, progress)
+
+    def _open_file(self, path: Path, progress: Progress, step: str | None) -> None:
+        if is_config(path):
+            raise LoadError(f"{path}: this is a config, not a log; open the folder of its run")
+        if path.suffix.lower() != ".rollscope" and head(path, 4) != b"PAR1":
+            self._conclude(path, *self._imports.open([alone(path)], step, progress))
+            return
         from rollscope.session import file
 
         runs, layout = file.read(path)
@@ -142,22 +159,30 @@ class Session:
             self.adopt(run)
         self.layout = layout or self.layout
 
-    def _open_folder(self, top: Path, progress: Progress) -> None:
+    def _open_folder(self, top: Path, progress: Progress, step: str | None) -> None:
         errors: list[OSError] = []
-        paths = []
-        for path in folder.find_run_folders(top, errors):
+        journals, logs = [], []
+        for found in walk(top, errors):
             progress(0.0)
-            paths.append(path)
-        problems = [f"{error.filename}: {reason(error)}" for error in errors]
-        opened = 0
-        for done, path in enumerate(paths):
-            progress(done / len(paths))
+            if isinstance(found, Path):
+                journals.append(found)
+            elif found and not is_our_export(found):
+                logs.append(found)
+        share = len(logs) / max(len(logs) + len(journals), 1)
+        opened, problems = self._imports.open(logs, step, lambda part: progress(part * share))
+        problems += [f"{error.filename}: {reason(error)}" for error in errors]
+        for done, path in enumerate(journals):
+            progress(share + done / (len(logs) + len(journals)))
             refusals = self._open_run(path)
             problems += refusals
             opened += not refusals
-        self.watch(top)
+        self.watch(top, step)
+        self._conclude(top, opened, problems)
+
+    def _conclude(self, path: Path, opened: int, problems: list[str]) -> None:
         if not opened:
-            raise LoadError("\n".join(problems) or f"{top}: no runs in this folder or below it")
+            nothing = "no runs in this folder or below it" if path.is_dir() else "no numbers in it"
+            raise LoadError("\n".join(problems) or f"{path}: {nothing}")
         for problem in problems:
             self.report(problem)
 
@@ -179,17 +204,20 @@ class Session:
 
 def _recency(run: LoadedRun) -> tuple[bool, float, bool]:
     # A journal that is still growing must not give way to a snapshot of itself.
-    return run.is_live, run.updated, isinstance(run, JournalRun)
+    return run.is_live, run.updated, isinstance(run, JournalRun | ImportedRun)
 
 
-def load(path: StrPath) -> Session:
-    """Open a run folder, a folder of runs or a session file.
+def load(path: StrPath, *, step: str | None = None) -> Session:
+    """Open a run folder, a folder of runs, a session file or another tool's log.
+
+    `step` names the column of a CSV, TSV or JSON Lines log to use as the step, in place of the
+    one that is found by itself.
 
     Raises LoadError if nothing there can be opened. Lesser damage is warned about and listed in
     `session.problems`.
     """
     session = Session()
-    session.open(Path(path))
+    session.open(Path(path), step=step)
     for problem in session.problems:
         warn(problem)
     return session

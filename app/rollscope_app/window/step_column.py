@@ -1,0 +1,106 @@
+"""Choosing which column of an imported table is the step."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QListWidget, QWidget
+
+from rollscope.errors import LoadError, reason
+from rollscope.importers.columns import ROW_NUMBER, is_step_name
+from rollscope.importers.run import ImportedRun
+from rollscope.session.session import Progress, Session
+from rollscope.text import one_line, plural
+from rollscope_app.view import View, matches
+from rollscope_app.widgets import Label, column
+from rollscope_app.window.tasks import Tasks
+
+
+class StepDialog(QDialog):
+    def __init__(self, parent: QWidget, run: ImportedRun, others: list[ImportedRun]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Step column")
+        self._run, self._others = run, others
+        names = sorted(run.step_choices, key=lambda name: not is_step_name(name))
+        self._choices = [None, *names, ROW_NUMBER]
+        self.filter = QLineEdit(placeholderText="Filter the columns")
+        self.filter.textChanged.connect(self._narrow)
+        self.list = QListWidget()
+        self.list.setStyleSheet("QListWidget::item { padding: 4px; }")
+        self.list.addItems(["Automatic", *map(one_line, names), "Row number"])
+        self.list.itemDoubleClicked.connect(self.accept)
+        self.list.currentRowChanged.connect(self._offer_others)
+        self.everywhere = QCheckBox()
+        self.everywhere.setChecked(True)
+        kinds = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        used = ", ".join(dict.fromkeys(table.step for table in run.tables))
+        now = Label(one_line(f"{run.name} is plotted against {used}."))
+        now.setWordWrap(True)
+        parts = now, self.filter, self.list, self.everywhere, buttons
+        self.setLayout(column(*parts, spacing=10, margins=(16, 16, 16, 14)))
+        self.resize(440, 460)
+        current = run.tables[0].step if run.wanted_step else None
+        self.list.setCurrentRow(self._choices.index(current) if current in self._choices else 0)
+
+    @property
+    def choice(self) -> str | None:
+        return self._choices[self.list.currentRow()]
+
+    def runs(self) -> list[ImportedRun]:
+        return [self._run, *(self._alike() if self.everywhere.isChecked() else ())]
+
+    def _alike(self) -> list[ImportedRun]:
+        if self.choice in (None, ROW_NUMBER):
+            return [run for run in self._others if run.step_choices == self._run.step_choices]
+        return [run for run in self._others if self.choice in run.step_choices]
+
+    def _offer_others(self) -> None:
+        count = len(self._alike())
+        self.everywhere.setText(f"Also for {plural(count, 'other run')} like it")
+        self.everywhere.setVisible(bool(count))
+
+    def _narrow(self, query: str) -> None:
+        rows = range(self.list.count())
+        shown = [row for row in rows if matches(self.list.item(row).text(), query)]
+        for row in rows:
+            self.list.setRowHidden(row, row not in shown)
+        if shown and self.list.currentRow() not in shown:
+            self.list.setCurrentRow(shown[0])
+
+
+class StepColumn:
+    def __init__(self, parent: QWidget, session: Session, view: View, tasks: Tasks) -> None:
+        self._parent, self._session, self._view, self._tasks = parent, session, view, tasks
+
+    def selected(self) -> ImportedRun | None:
+        """The selected run, if it has columns to choose from."""
+        run = self._view.selected_run(self._session)
+        return run if isinstance(run, ImportedRun) and run.tables else None
+
+    def ask(self) -> None:
+        if (run := self.selected()) is None:
+            return
+        others = [r for r in self._session.runs if isinstance(r, ImportedRun) and r is not run]
+        dialog = StepDialog(self._parent, run, others)
+        dialog.accepted.connect(lambda: self._change(dialog.runs(), dialog.choice))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _change(self, runs: list[ImportedRun], step: str | None) -> None:
+        self._tasks.start("Changing the step", partial(self._read_again, runs, step), self._done)
+
+    def _read_again(self, runs: list[ImportedRun], step: str | None, progress: Progress) -> None:
+        def report(done: int, part: float) -> None:
+            progress((done + part) / len(runs))
+
+        for done, run in enumerate(runs):
+            try:
+                self._session.set_step(run, step, partial(report, done))
+            except LoadError as error:
+                self._session.report(str(error))
+
+    def _done(self, error: BaseException | None) -> None:
+        if error is not None:
+            self._session.report(f"the step column could not be changed: {reason(error)}")
+        self._view.touch()

@@ -1,0 +1,1 @@
+"""Other tools' logs, read as runs. Nothing here writes to a file."""

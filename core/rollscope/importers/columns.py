@@ -1,0 +1,147 @@
+"""What the columns of a table mean: which is the step, which the time, which are counters."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.arrays import Floats
+from rollscope.importers.rows import Rows
+
+ROW_NUMBER = "(row)"
+
+# Names as `bare` gives them, the likeliest first.
+_ENV_STEPS = (
+    "numenvstepssampledlifetime",  # RLlib
+    "timestepstotal",  # RLlib before its new API stack
+    "timetotaltimesteps",  # SB3
+    "misctotaltimesteps",  # Baselines
+    "totaltimesteps",
+    "totalenvinteracts",  # Spinning Up
+    "totalenvsteps",
+    "envsteps",
+    "envrunnersnumenvstepssampledlifetime",
+    "numenvstepssampled",
+    "timestepssofar",
+    "totalsteps",
+)
+_STEPS = ("globalstep", "trainerglobalstep", "step", *_ENV_STEPS)
+_COUNTERS = frozenset(
+    (
+        *_ENV_STEPS,
+        *("numenvstepstrained", "numenvstepstrainedlifetime", "episodestotal", "timeepisodes"),
+        *("envrunnersnumepisodeslifetime", "trainnupdates"),
+    )
+)
+# These are steps only where they rise: `steps` is as often the length of an episode.
+_RISING = [
+    re.compile(pattern)
+    for pattern in (
+        r"(time|env|environment|num|train|training|agent)?(steps?|frames?)",
+        r"(?!.*(per|sec|mean|avg|this|max|min)).*(steps?|frames?|interactions)(total)?",
+        r"trainingiteration",
+        r"(time|n|num)?(iter|iterations?|itr|updates?)",
+        r"(time|n|num)?(episodes?|ep)",
+        r"epochs?|generations?|evaluations|rounds?",
+    )
+]
+_CLOCKS = ("walltime", "timestamp", "time", "unixtime", "datetime", "date")
+_ELAPSED = ("timetotals", "timetimeelapsed", "misctimeelapsed", "timeelapsed", "runtime")
+_ELAPSED_IF_RISING = ("time", "elapsed", "elapsedtime", "walltime", "seconds")
+_TUNE_LABELS = frozenset(("trialid", "experimentid", "experimenttag", "pid", "nodeip", "date"))
+
+
+class Clock(NamedTuple):
+    column: str
+    is_elapsed: bool  # since the run began, not since 1970
+    per_second: float = 1.0
+
+
+def bare(name: str) -> str:
+    """Without letter case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_step_name(name: str) -> bool:
+    return bare(name) in _STEPS or any(pattern.fullmatch(bare(name)) for pattern in _RISING)
+
+
+def is_clock_name(name: str) -> bool:
+    return bare(name) in _CLOCKS
+
+
+def is_counter(name: str) -> bool:
+    return bare(name.removeprefix("ray/tune/")) in _COUNTERS
+
+
+def labels_among(names: Iterable[str]) -> set[str]:
+    """Tune's columns that may look like numbers, such as the trial 00005, and measure nothing."""
+    simple = {name: bare(name) for name in names}
+    if "trainingiteration" not in simple.values():
+        return set()
+    return {n for n in simple if simple[n] in _TUNE_LABELS or n.lower().startswith("config/")}
+
+
+def key_columns(names: Iterable[str]) -> list[str]:
+    """In a table with one row to a point, the columns that name its series."""
+    by_bare = {bare(name): name for name in names}
+    key = next((by_bare[name] for name in ("key", "tag", "metric") if name in by_bare), None)
+    if key is None or "value" not in by_bare:
+        return []
+    return [by_bare["run"], key] if "run" in by_bare else [key]
+
+
+def named(names: Iterable[str], wanted: str) -> str | None:
+    """The name itself, else the one that differs from it only in letter case."""
+    alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def _rises(values: Floats, strictly: bool = False) -> bool:
+    """Apart from a few falls, as at a resume."""
+    moves = np.diff(values[np.isfinite(values)])
+    if strictly or not len(moves):
+        return bool((moves > 0).all())
+    ups, downs = int((moves > 0).sum()), int((moves < 0).sum())
+    return ups > 0 and downs * 4 <= ups
+
+
+def _is_whole(values: Floats) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool(len(finite) and (finite == np.round(finite)).all())
+
+
+def step_column(rows: Rows) -> str:
+    """The likeliest one, or ROW_NUMBER."""
+    names = list(rows.columns)
+    if any(name.upper().endswith("__MIN") for name in names):  # W&B: "run - key" beside the x axis
+        axes = [name for name in names if " - " not in name]
+        if len(axes) == 1:
+            return axes[0]
+    simple = {name: bare(name) for name in names}
+    values = {name: column.value for name, column in rows.columns.items()}
+    found = [name for known in _STEPS for name in names if simple[name] == known]
+    found = [name for name in found if _is_whole(values[name])] or found
+    for pattern in _RISING:
+        alike = [name for name in names if pattern.fullmatch(simple[name])]
+        found += [name for name in alike if _is_whole(values[name]) and _rises(values[name])]
+    if found:
+        filled = {name: int(np.isfinite(values[name]).sum()) for name in found}
+        most = max(filled.values())
+        return next(name for name in found if filled[name] >= 0.8 * most)
+    first = values[names[0]] if len(names) > 1 else np.empty(0)
+    is_index = len(first) == len(rows) > 1 and _is_whole(first) and _rises(first, strictly=True)
+    return names[0] if is_index and not is_clock_name(names[0]) else ROW_NUMBER
+
+
+def clock(rows: Rows) -> Clock | None:
+    by_bare = {bare(name): name for name in reversed(rows.columns)}
+    for name in (by_bare[known] for known in _CLOCKS if known in by_bare):
+        for per_second in (1.0, 1e3, 1e6, 1e9):
+            if 5e8 < rows.columns[name].value[0] / per_second < 1e10:
+                return Clock(name, False, per_second)
+    for name in (by_bare[known] for known in (*_ELAPSED, *_ELAPSED_IF_RISING) if known in by_bare):
+        if bare(name) in _ELAPSED or _rises(rows.columns[name].value, strictly=True):
+            return Clock(name, True)
+    return None

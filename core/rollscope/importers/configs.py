@@ -1,0 +1,68 @@
+"""The config that a trainer left beside its log, or wrote into it."""
+
+import contextlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from rollscope.importers.tail import head
+
+# Tune, ML-Agents, Lightning, Spinning Up, and common habits.
+NAMES = (
+    "params.json",
+    "configuration.yaml",
+    "hparams.yaml",
+    "config.json",
+    "config.yaml",
+    "config.yml",
+)
+ABOVE = "configuration.yaml"  # ML-Agents keeps it one folder above each behaviour's event files
+_TABLE_ROW = re.compile(r"^\|([^|\n]+)\|(.*)\|$", re.MULTILINE)
+_WORDS = {"True": True, "False": False, "None": None}
+
+
+def read(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The config as plain data, and what was wrong with the file."""
+    if path.suffix == ".json":  # far quicker, which counts in a folder of a thousand trials
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(data := json.loads(head(path, 1 << 20)), dict):
+                return plain(data), []
+    from rollscope.config import ConfigError
+    from rollscope.config._document import Document
+
+    try:
+        return plain(Document.open(path).data), []
+    except ConfigError as error:
+        return {}, [f"{error}; the run is shown without this config"]
+
+
+def plain(value: Any) -> Any:
+    """With text in place of whatever a session file cannot hold."""
+    if isinstance(value, dict):
+        return {valid_text(str(name)): plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    return valid_text(str(value))
+
+
+def valid_text(text: str) -> str:
+    """Without the lone surrogates that JSON escapes and file names can bring."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def from_text(tag: str, text: str) -> dict[str, Any]:
+    """CleanRL's table of hyperparameters, or the JSON of our own TensorBoardWriter."""
+    if tag == "hyperparameters" and text.startswith("|param|value|"):
+        return {name: _typed(value) for name, value in _TABLE_ROW.findall(text)[2:]}
+    found = _typed(text) if tag == "config" else None
+    return found if isinstance(found, dict) else {}
+
+
+def _typed(text: str) -> Any:
+    try:
+        return plain(json.loads(text))
+    except (ValueError, RecursionError):
+        return _WORDS.get(text, text)

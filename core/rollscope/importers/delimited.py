@@ -1,0 +1,148 @@
+"""CSV, TSV and their kin, as trainers write them and as spreadsheets save them again."""
+
+import contextlib
+import json
+import re
+from collections.abc import Sequence
+from itertools import chain, compress
+
+import numpy as np
+
+from rollscope.importers import cells, columns, configs, header
+from rollscope.importers.rows import Column, Rows
+from rollscope.importers.table_format import NotATable, TableFormat
+
+NO_TABLE = "no row of column names with numbers below it was found"
+_TITLE_LINES = 200
+_END = "\uffff"  # a line of its own after the text, unless an open quote swallows it
+_COMMA_NUMBER = re.compile(r"\s*[-+\u2212(]?[\d.\s']*,[\d.,]+(?:[eE][-+]?\d+)?[-)]?\s*")
+_MONITOR = re.compile(r'"?#\s*(\{.*\})')
+
+
+class Delimited(TableFormat):
+    def __init__(self) -> None:
+        super().__init__()
+        self._separator = ","
+        self._header: list[str] = []
+        self._shortest_ending = 0  # of the cells in the last column
+        self._rows_taken = 0
+
+    @property
+    def has_header(self) -> bool:
+        return bool(self._header)
+
+    def take(self, text: str) -> tuple[Rows | None, str]:
+        lines = [f"{line}\n" for line in text.split("\n")[:-1]]
+        if not self._header:
+            found = self._find_header(lines)
+            if found is None:
+                return None, text
+            lines = lines[found.lines :]
+            self.line += found.lines
+        table, numbers, taken = [], [], 0
+        width, names = len(self._header), self._header
+        parsed = header.reader(chain(lines, [_END]), self._separator)
+        for row in parsed:
+            if parsed.line_num > len(lines):
+                break
+            if len(row) != width or row[0] == names[0] or row[0].startswith("#"):
+                row = self._fitted(row, self.line + taken)
+            if row:
+                table.append(row)
+                numbers.append(self.line + taken)
+            taken = parsed.line_num
+        self.line += taken
+        return self._rows(table, numbers) if table else None, "".join(lines[taken:])
+
+    def take_last(self, text: str) -> Rows | None:
+        if not self._header:  # the file's only row
+            lines = [f"{line}\n" for line in text.split("\n")]
+            return self.take(f"{text}\n")[0] if header.find(lines[:_TITLE_LINES]) else None
+        row, *after = header.reader([f"{text}\n", _END], self._separator)
+        if not after or len(row) < len(self._header):
+            return None
+        line, ending = self.line, row[-1].strip()
+        is_short = self._rows_taken >= 3 and len(ending) < self._shortest_ending
+        if is_short and len(row) == len(self._header) and not text.endswith('"'):
+            cause = f'the file has no last line end, so its last cell, "{ending}", may be cut off'
+            self.faults.add("ending", line, cause)
+        rows, _ = self.take(f"{text}\n")
+        self.line = line  # its line end may still come
+        return rows or Rows(np.empty(0, np.int64))
+
+    def _find_header(self, lines: list[str]) -> header.Header | None:
+        top = lines[:_TITLE_LINES]
+        for at, line in enumerate(top):
+            if match := _MONITOR.match(line):
+                self._read_monitor_line(match[1])
+                top[at] = "\n"
+        found = header.find(top)
+        if found is None and len(lines) > _TITLE_LINES:
+            raise NotATable(NO_TABLE)
+        if found is not None:
+            self._separator = found.separator
+            self._header = [found.cells[0].removeprefix("# "), *found.cells[1:]]
+            above = header.reader(top[: found.lines - 1], found.separator)
+            for row in above:
+                if 2 * sum(map(cells.is_number, row)) > len(found.cells) == len(row):
+                    cause = "this row of numbers lies above the column names, and was left out"
+                    self.faults.add("above", above.line_num, cause)
+        return found
+
+    def _read_monitor_line(self, text: str) -> None:
+        # A spreadsheet splits the line at its commas, and quotes the parts.
+        if start := re.search(r't_start"*:\s*(\d+(?:\.\d+)?)', text, re.IGNORECASE):
+            self.start_time = float(start[1])
+        with contextlib.suppress(ValueError, RecursionError):
+            self.config = configs.plain(json.loads(text))
+            self.config.pop("t_start", None)
+
+    def _fitted(self, row: list[str], line: int) -> list[str]:
+        """The row at the header's width, or nothing if it is not a row of data."""
+        own, width = header.trimmed(row), len(self._header)
+        is_remark = bool(own) and own[0].startswith(("#", "```"))
+        if not own or own == self._header or (is_remark and not any(map(cells.is_number, own))):
+            return []
+        if len(own) <= width <= len(row):
+            return row[:width]
+        cause = f"this row has {len(row)} cells and the header has {width}, so it was left out"
+        self.faults.add("width", line, cause)
+        return []
+
+    def _rows(self, table: list[list[str]], lines: list[int]) -> Rows:
+        texts = dict(zip(header.names(self._header), zip(*table, strict=True), strict=True))
+        rows = Rows(np.array(lines, np.int64))
+        shortest = min(map(len, next(reversed(texts.values()))))
+        self._shortest_ending = (
+            min(self._shortest_ending, shortest) if self._rows_taken else shortest
+        )
+        self._rows_taken += len(table)
+        if keys := columns.key_columns(texts):
+            parts = zip(*(texts.pop(name) for name in keys), strict=True)
+            rows.keys = ["/".join(part.strip() for part in own) for own in parts]
+        for name in columns.labels_among(texts):
+            self.names[name] = False
+            del texts[name]
+        plain = {name: _plain_numbers(own) for name, own in texts.items()}
+        odd = chain.from_iterable(texts[name] for name in texts if plain[name] is None)
+        if any(map(_COMMA_NUMBER.fullmatch, odd)):
+            self._marks |= cells.decimal_marks(set(chain.from_iterable(texts.values())))
+        for name, column in plain.items():
+            if column is None or ("," in self._marks and "." in "".join(texts[name])):
+                column = self._from_text(name, texts[name], lines)
+            self._keep(rows, name, column)
+        return rows
+
+
+def _plain_numbers(texts: Sequence[str]) -> Column | None:
+    """The quick way, for a column in which each cell is empty or a number as Python writes it."""
+    filled = list(filter(None, texts))
+    try:
+        values = np.fromiter(map(float, filled), np.float64, len(filled))
+    except ValueError:
+        return None
+    if "_" in "".join(filled):
+        return None
+    if len(filled) == len(texts):
+        return Column(np.arange(len(texts)), values)
+    return Column(np.fromiter(compress(range(len(texts)), texts), np.int64, len(filled)), values)

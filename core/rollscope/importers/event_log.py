@@ -1,0 +1,100 @@
+"""The event files of one run: resumes one after another, and writers side by side."""
+
+import threading
+
+import numpy as np
+
+from rollscope.errors import reason
+from rollscope.importers import configs
+from rollscope.importers.event_file import Batch, EventFile, opening_time
+from rollscope.importers.log import Log, to_micros
+from rollscope.importers.tail import Advance, Rewritten
+from rollscope.session.run import Attached, Event
+
+
+class EventLog(Log):
+    """A file that was begun after all earlier ones had fallen silent is a new segment."""
+
+    def __init__(self, label: str, lock: threading.RLock) -> None:
+        super().__init__(label, lock)
+        self._files: list[EventFile] = []
+        self._segments: dict[EventFile, int] = {}
+        self._resumed: set[int] = set()
+
+    def read(self, advance: Advance) -> bool:
+        new = sorted(self.paths[len(self._files) :], key=lambda path: (opening_time(path), path))
+        self._files = [*self._files, *map(EventFile, new)]
+        before = self.bytes_read, [file.error for file in self._files]
+        is_first_reading = not self._segments
+        for file in self._files:
+            try:
+                for batch in file.batches(advance):
+                    self._take(file, batch)
+                file.error = ""
+            except OSError as error:
+                is_gone = isinstance(error, FileNotFoundError) and file.has_records
+                file.error = "" if is_gone else reason(error)  # what was read stays
+        if not is_first_reading and self._segments_overlap():
+            raise Rewritten
+        self.bytes_read = sum(file.tail.offset for file in self._files)
+        self.is_recognised = any(file.has_records for file in self._files)
+        self.modified = max(file.tail.modified for file in self._files)
+        self.last_time = max(file.last_time for file in self._files)
+        self.first_time = min(self.last_time, *(file.first_time for file in self._files))
+        return before != (self.bytes_read, [file.error for file in self._files])
+
+    def problems(self, is_growing: bool) -> list[str]:
+        return [problem for file in self._files for problem in file.problems(is_growing)]
+
+    def _segments_overlap(self) -> bool:
+        """Whether what looked like a resume has turned out to be a second writer."""
+        segment, silent_since, newest = 1, 0.0, 0.0
+        for file, own in self._segments.items():
+            if own != segment:
+                segment, silent_since = own, newest
+            if file.first_time < silent_since:
+                return True
+            newest = max(newest, file.last_time)
+        return False
+
+    def _segment(self, file: EventFile) -> int:
+        if file not in self._segments:
+            is_later = all(file.first_time >= other.last_time for other in self._segments)
+            self._segments[file] = max(self._segments.values(), default=0) + is_later
+        return self._segments[file]
+
+    def _take(self, file: EventFile, batch: Batch) -> None:
+        if not any(vars(batch).values()):
+            return
+        segment = self._segment(file)
+        with self.lock:
+            self._mark_resume(file, segment, batch)
+            for tag, (step, time, value) in batch.scalars.items():
+                self._add(tag, segment, step, value, to_micros(time))
+            for tag, at, when, values in batch.histograms:
+                payload = values.astype("<f8").tobytes()
+                item = Attached("distribution", segment, at, _micros(when), payload)
+                self.attached.setdefault(tag, []).append(item)
+            for tag, at, when, text in batch.texts:
+                self.events.append(Event("text", at, _micros(when) / 1e6, tag, text, None, segment))
+                self.config = self.config | configs.from_text(tag, text)
+            self.config = self.config | batch.hyperparameters
+            self.unread |= batch.unread
+
+    def _mark_resume(self, file: EventFile, segment: int, batch: Batch) -> None:
+        # A later file with other tags, an evaluation's say, resumes nothing.
+        if segment == 1 or segment in self._resumed:
+            return
+        steps = [
+            int(step[0])
+            for tag, (step, _, _) in batch.scalars.items()
+            if tag in self.tracks and self.tracks[tag].everything()._segment[0] < segment
+        ]
+        if steps:
+            self._resumed.add(segment)
+            step, time = int(np.sort(steps)[(len(steps) - 1) // 2]), _micros(file.first_time) / 1e6
+            self.events.append(Event("resume", step, time, "", file.tail.path.name, None, segment))
+
+
+def _micros(seconds: float) -> int:
+    return int(to_micros(np.array([seconds]))[0])

@@ -1,0 +1,125 @@
+"""JSON Lines, and one JSON array of rows. Nested names are joined with "/"."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rollscope.importers import cells, columns, configs
+from rollscope.importers.rows import Column, Rows
+from rollscope.importers.table_format import TableFormat
+
+_LAST_COMMA = re.compile(r",\s*(?=[}\]]\s*$)")
+_REMARKS = ("//", "#", "```")
+_DOWNLOAD = ("Wall time", "Step", "Value")  # TensorBoard's JSON download has no names
+
+
+def _parsed(text: str) -> Any:
+    """None if it is not JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    for form in (text, _LAST_COMMA.sub("", text.rstrip().removesuffix(","))):
+        try:
+            return json.loads(form)  # it also reads the NaN and Infinity that Python writes
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+class JsonLines(TableFormat):
+    def __init__(self, is_array: bool) -> None:
+        super().__init__()
+        self._is_array = is_array
+
+    def take(self, text: str) -> tuple[Rows | None, str]:
+        if self._is_array:
+            rows = self._array(text)
+            return rows, "" if rows is not None else text
+        records = []
+        lines = text.split("\n")[:-1]
+        for number, line in enumerate(lines, self.line):
+            if isinstance(record := _parsed(line), dict):
+                records.append((number, record))
+            elif line.strip() and not line.lstrip().startswith(_REMARKS):
+                self.faults.add("line", number, "this line is not a JSON object, and was left out")
+        self.line += len(lines)
+        return self._rows(records) if records else None, ""
+
+    def take_last(self, text: str) -> Rows | None:
+        if self._is_array:
+            return self._array(text)
+        record = _parsed(text)
+        return self._rows([(self.line, record)]) if isinstance(record, dict) else None
+
+    def _array(self, text: str) -> Rows | None:
+        items = _parsed(text) if text.rstrip().endswith("]") else None
+        if not isinstance(items, list):
+            return None
+        records = []
+        for item in items:
+            if isinstance(item, list) and len(item) == len(_DOWNLOAD):
+                item = dict(zip(_DOWNLOAD, item, strict=True))
+            if isinstance(item, dict):
+                records.append((self.line, item))
+            else:
+                self.faults.add("line", self.line, "an item is not a JSON object, and was left out")
+        return self._rows(records)
+
+    def _rows(self, records: Iterable[tuple[int, dict[str, Any]]]) -> Rows:
+        found: dict[str, tuple[list[int], list[Any]]] = {}
+        lines = []
+        config = None
+        for row, (line, record) in enumerate(records):
+            lines.append(line)
+            if isinstance(record.get("config"), dict):  # Tune repeats it on every line
+                config = record.pop("config")
+            waiting = [("", record)]
+            for prefix, mapping in waiting:
+                for name, value in mapping.items():
+                    if type(value) is dict:
+                        waiting.append((f"{prefix}{name}/", value))
+                    elif value is not None:
+                        if (own := found.get(prefix + name)) is None:
+                            own = found[prefix + name] = [], []
+                        own[0].append(row)
+                        own[1].append(value)
+        if config is not None:
+            self.config = configs.plain(config)
+        rows = Rows(np.array(lines, np.int64))
+        keys = columns.key_columns(found)
+        if keys and all(len(found[name][0]) == len(lines) for name in keys):
+            parts = zip(*(found.pop(name)[1] for name in keys), strict=True)
+            rows.keys = [configs.valid_text("/".join(map(str, own))) for own in parts]
+        labels = columns.labels_among(found)
+        for raw_name, (places, values) in found.items():
+            name = configs.valid_text(raw_name)
+            if raw_name in labels:
+                self.names[name] = False
+            else:
+                self._keep(rows, name, self._column(name, np.array(places), values, rows))
+        return rows
+
+    def _column(self, name: str, places: Any, values: list[Any], rows: Rows) -> Column:
+        if set(map(type, values)) <= {float, int, bool}:
+            try:
+                return Column(places, np.array(values, np.float64))
+            except OverflowError:
+                pass
+        texts = list(map(_as_text, values))
+        self._marks = cells.decimal_marks(texts) or {"."}
+        column = self._from_text(name, texts, rows.lines[places].tolist())
+        return Column(places[column.row], column.value)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "[…]" if value else ""
+    if isinstance(value, int) and value.bit_length() > 1023:
+        return str(math.inf if value > 0 else -math.inf)
+    return configs.valid_text(str(value))

@@ -1,0 +1,87 @@
+"""Rows of numbers under names: what every text format is read into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.arrays import Floats, Ints
+
+
+class Column(NamedTuple):
+    """Only the cells that hold a number, which may be NaN."""
+
+    row: Ints
+    value: Floats
+
+
+@dataclass
+class Rows:
+    lines: Ints  # where each row begins in its file
+    columns: dict[str, Column] = field(default_factory=dict)
+    keys: list[str] = field(default_factory=list)  # for each row, in a table with a row to a point
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def dense(self, name: str) -> Floats:
+        """With NaN for the empty cells."""
+        values = np.full(len(self), np.nan)
+        if column := self.columns.get(name):
+            values[column.row] = column.value
+        return values
+
+    def set(self, name: str, values: Floats) -> None:
+        """From values with NaN for the empty cells."""
+        filled = np.flatnonzero(~np.isnan(values))
+        self.columns[name] = Column(filled, values[filled])
+
+    def ordered(self, order: Ints) -> "Rows":
+        place = np.argsort(order)
+        columns = {}
+        for name, column in self.columns.items():
+            own = np.argsort(place[column.row])
+            columns[name] = Column(place[column.row][own], column.value[own])
+        return Rows(self.lines[order], columns)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    pieces: dict[str, list[Column]] = {}
+    first = 0
+    for part in parts:
+        for name, column in part.columns.items():
+            pieces.setdefault(name, []).append(Column(column.row + first, column.value))
+        first += len(part)
+    columns = {
+        name: Column(np.concatenate([c.row for c in own]), np.concatenate([c.value for c in own]))
+        for name, own in pieces.items()
+    }
+    lines = np.concatenate([np.empty(0, np.int64), *(part.lines for part in parts)])
+    keys = [key for part in parts for key in part.keys]
+    return Rows(lines, columns, keys if len(keys) == len(lines) else [])
+
+
+class Faults:
+    """For each kind of fault in a file, the first one in words and how many there are."""
+
+    def __init__(self) -> None:
+        self.found: dict[object, tuple[int, str, int]] = {}
+
+    def add(self, kind: object, line: int, text: str, count: int = 1) -> None:
+        line, text, before = self.found.get(kind, (line, text, 0))
+        self.found = {**self.found, kind: (line, text, before + count)}  # another thread reads it
+
+    def described(self, path: object, unless: Sequence[object] = ()) -> list[str]:
+        skipped = set(unless)
+        return [
+            f"{path}:{line}: {text}" + (f" (and {count - 1:,} more like it)" if count > 1 else "")
+            for kind, (line, text, count) in self.found.items()
+            if kind not in skipped
+        ]
+
+
+def quoted(cell: str) -> str:
+    return f'"{cell[:40]}…"' if len(cell) > 40 else f'"{cell}"'

@@ -1,0 +1,98 @@
+"""The values in an event's summary: scalars, histograms, text and hyperparameters."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollscope.arrays import Floats
+from rollscope.importers.messages import HParams
+
+_QUANTILES = 401
+_BFLOAT16, _HALF, STRING = 14, 19, 7
+# TensorFlow's number for a type: its layout in `tensor_content`, and the field that else holds it.
+_TYPES = {
+    1: ("<f4", "float_val"),
+    2: ("<f8", "double_val"),
+    3: ("<i4", "int_val"),
+    4: ("u1", "int_val"),
+    5: ("<i2", "int_val"),
+    6: ("i1", "int_val"),
+    9: ("<i8", "int64_val"),
+    10: ("?", "bool_val"),
+    _BFLOAT16: ("<u2", "half_val"),
+    17: ("<u2", "int_val"),
+    _HALF: ("<u2", "half_val"),
+    22: ("<u4", "uint32_val"),
+    23: ("<u8", "uint64_val"),
+}
+
+
+def numbers(tensor: Any) -> Floats:
+    """A tensor's values, flat; none if it is not numeric. Raises ValueError."""
+    if tensor.dtype not in _TYPES:
+        return np.empty(0)
+    layout, field = _TYPES[tensor.dtype]
+    values: NDArray[Any]
+    if tensor.tensor_content:
+        values = np.frombuffer(tensor.tensor_content, layout)
+    else:
+        values = np.array(list(getattr(tensor, field, ()))).astype(layout)
+    if tensor.dtype == _HALF:
+        values = values.view("<f2")
+    elif tensor.dtype == _BFLOAT16:
+        values = (values.astype("<u4") << 16).view("<f4")
+    return values.astype(np.float64)
+
+
+def scalar(value: Any, plugin: str) -> float | None:
+    """The number in a summary value, if it is a scalar. Raises ValueError."""
+    kind = value.WhichOneof("value")
+    if kind == "simple_value":
+        return float(value.simple_value)
+    if kind == "tensor" and plugin in ("scalars", ""):
+        found = numbers(value.tensor)
+        if len(found) == 1 == math.prod(dim.size for dim in value.tensor.tensor_shape.dim):
+            return float(found[0])
+    return None
+
+
+def quantiles(value: Any) -> Floats:
+    """Evenly spaced, taking each bucket's values as spread evenly over it. Raises ValueError."""
+    if value.HasField("histo"):
+        histogram = value.histo
+        counts = np.array(histogram.bucket)
+        edges = np.clip([histogram.min, *histogram.bucket_limit], histogram.min, histogram.max)
+        if len(edges) != len(counts) + 1:
+            raise ValueError("its buckets do not match their limits")
+        low, high = edges[:-1], edges[1:]
+    else:
+        low, high, counts = numbers(value.tensor).reshape(-1, 3).T
+    filled = (counts > 0) & np.isfinite(low + high + counts)
+    if not filled.any():
+        return np.empty(0)
+    low, high, counts = low[filled], high[filled], counts[filled]
+    upto = np.cumsum(counts)
+    ranks = np.linspace(0, upto[-1], _QUANTILES)
+    bucket = np.searchsorted(upto, ranks)
+    share = 1 - (upto[bucket] - ranks) / counts[bucket]
+    found: Floats = low[bucket] + share * (high - low)[bucket]
+    return found
+
+
+def text(value: Any) -> str:
+    return "\n".join(part.decode(errors="replace") for part in value.tensor.string_val)
+
+
+def hyperparameters(value: Any) -> dict[str, Any]:
+    """Raises protobuf's DecodeError."""
+    given = HParams.FromString(value.metadata.plugin_data.content).session_start_info.hparams
+    found = {}
+    for item in sorted(given, key=lambda item: item.name):
+        kind = item.setting.WhichOneof("value")
+        plain = getattr(item.setting, kind) if kind else None
+        if isinstance(plain, float) and plain.is_integer() and abs(plain) < 2**53:
+            plain = int(plain)  # the format has doubles alone
+        found[item.name] = plain
+    return found

@@ -1,0 +1,57 @@
+"""Reading what another program has added to a file since the last look."""
+
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+Advance = Callable[[int], None]  # takes a number of bytes just read, and may raise to cancel
+
+_CHUNK = 2 << 20
+_WITNESS = 512
+
+
+class Rewritten(Exception):
+    """What was read earlier no longer holds, so the log must be read from its start."""
+
+
+class Tail:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.offset = 0
+        self.modified = 0.0  # seconds since 1970
+        self._stamp: tuple[int, int] | None = None
+        # A rewritten file is told by its bytes, not by its inode: rsync replaces a growing file.
+        self._first = self._last = b""
+
+    def chunks(self, advance: Advance) -> Iterator[bytes]:
+        """The new bytes. Raises OSError or Rewritten."""
+        status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
+            raise OSError("this is not a regular file")
+        stamp = status.st_size, status.st_mtime_ns
+        if stamp == self._stamp:
+            return
+        with self.path.open("rb") as file:
+            first = file.read(len(self._first))
+            file.seek(self.offset - len(self._last))
+            if (first, file.read(len(self._last))) != (self._first, self._last):
+                raise Rewritten
+            self.modified = status.st_mtime
+            while data := file.read(min(_CHUNK, max(status.st_size - self.offset, 0))):
+                self._first += data[: _WITNESS - len(self._first)]
+                self._last = (self._last + data[-_WITNESS:])[-_WITNESS:]
+                self.offset += len(data)
+                yield data
+                advance(len(data))
+        self._stamp = stamp
+
+
+def head(path: Path, size: int) -> bytes:
+    """The first bytes of a regular file, or none if it cannot be read."""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(size)
+    except OSError:
+        pass
+    return b""
