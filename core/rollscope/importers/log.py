@@ -27,6 +27,7 @@ class Log:
         self.first_time = self.last_time = 0.0  # seconds since 1970, or 0 if the files do not say
         self.modified = 0.0
         self.bytes_read = 0
+        self.is_reread = False  # because its files changed while they were followed
         self.is_recognised = False  # as a log, even if it has no points yet
 
     def add_file(self, path: Path) -> None:

@@ -88,7 +88,7 @@ class ImportedRun(LoadedRun):
             if changed:
                 with self._lock:
                     self._gather()
-                self._note_activity(is_first, self._bytes_read() > size)
+                self._note_activity(is_first, self._bytes_read() != size)
             if changed or self._was_live != self.is_live:
                 self._was_live = self.is_live
                 self.version += 1
@@ -127,6 +127,7 @@ class ImportedRun(LoadedRun):
             return self._logs[label].read(advance)
         except Rewritten:
             log = self._new_log(label)
+            log.is_reread = self._was_seen_growing = True
             for path in self._logs[label].paths:
                 log.add_file(path)
             log.read(advance)  # which cannot raise it again, having nothing to compare with

@@ -39,7 +39,9 @@ class TableFormat:
 
     def _from_text(self, name: str, texts: Sequence[str], lines: Sequence[int]) -> Column:
         """Read cell by cell, noting the ones that are not numbers."""
-        rows, values, bad, unclear = [], [], [], []
+        rows, values = [], []
+        bad: list[int] = []
+        unclear: list[int] = []
         is_clock = columns.is_clock_name(name)
         for row, text in enumerate(texts):
             try:

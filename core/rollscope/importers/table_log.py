@@ -50,7 +50,8 @@ class TableLog(Log):
     def read(self, advance: Advance) -> bool:
         if self._rows_taken and len(self.paths) > len(self._files):
             raise Rewritten  # another environment's episodes move every later step
-        self._files = [*self._files, *map(TextFile, self.paths[len(self._files) :])]
+        new = [TextFile(path, self.is_reread) for path in self.paths[len(self._files) :]]
+        self._files = [*self._files, *new]
         before = self.bytes_read, [file.error for file in self._files]
         parts = [file.read(advance) for file in self._files]
         forms = [file.format for file in self._files if file.format]

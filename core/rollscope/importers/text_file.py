@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 import time
 from pathlib import Path
@@ -24,7 +25,7 @@ _WINDOWS_LETTERS = {
 }
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _FIRST_WORD = re.compile(r"^[ \t]*(?!#|//|```)(\[\s*[\[{]|\S)", re.MULTILINE)
-_SETTLED_SECONDS = 5.0
+_SETTLED_SECONDS = 60.0
 _NOT_TEXT = "this is not a session file, an event file or a table of numbers"
 
 
@@ -41,7 +42,7 @@ def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
 
 
 class TextFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, has_just_changed: bool) -> None:
         self.tail = Tail(path)
         self.format: TableFormat | None = None
         self.error = ""
@@ -50,7 +51,7 @@ class TextFile:
         self._waiting = ""
         self._last_tried = -1  # the file's size when its unended last line was tried
         self._took_unended = False
-        self._grew_at = -_SETTLED_SECONDS
+        self._grew_at = time.monotonic() if has_just_changed else -math.inf
 
     def read(self, advance: Advance) -> Rows:
         """The rows that are new. Raises Rewritten."""
