@@ -29,6 +29,7 @@ SAVED = {
     "thousands points": GERMAN.replace("000", ".000").replace("1234", "1.234"),
     "thousands spaces": GERMAN.replace("1234", "1\xa0234").encode("cp1252"),
     "thousands commas": CLEAN.replace("-1234.5", '"-1,234.5"').replace("1000", '"1,000"'),
+    "commas but for an exponent": GERMAN.replace("1,5", "1.5e0").replace("000", ".000"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": GERMAN.replace("\n", "\r\n").encode("utf-16"),
@@ -76,12 +77,13 @@ def test_chunks_may_end_inside_a_letter_a_line_end_or_a_quote(tmp_path, monkeypa
             ":3: a quote or bracket is never closed, so 3 lines",
         ),
         (
-            "step,a\n1,0.25\n2,0.75\n3,0.55\n4,0.1",
+            "step,a\n1,0.2512\n2,0.7534\n3,0.5556\n4,0.1",
             [1, 2, 3, 4],
             ":5: the file has no last line end",
         ),
         ("step,a\n1,1\n2,2,5\n3,3\n", [1, 3], ":3: this row has 3 cells and the header has 2"),
         ("step,a\n1,1\n2,#DIV/0!\n3,x\n", [1], ':3: "#DIV/0!" in "a" is not a number'),
+        ("step,a,b\n1,1,5 ms\n", [1], ':2: "5 ms" in "b" has a unit'),
         ("step;a\n1;7\n2;1,234\n", [1], ':3: "1,234" in "a" is ambiguous'),
         ("step,a\n1,1\n,2\n", [1], ':3: a value was left out because its row has no "step"'),
         ("step,a\n1.25,1\n", [1], ':2: the step 1.25 in "step" was rounded'),
@@ -159,7 +161,12 @@ def test_a_log_without_times_has_none_in_every_output(tmp_path, command):
         assert np.isnan(run["a"].time).all()
     assert session.to_arrow()["time"].null_count == 1
     command("export", "log.csv", "-o", "out.csv").done()
-    assert (tmp_path / "out.csv").read_text().splitlines()[1].split(",")[1:5] == ["a", "1", "", "5.0"]
+    assert (tmp_path / "out.csv").read_text().splitlines()[1].split(",")[1:5] == [
+        "a",
+        "1",
+        "",
+        "5.0",
+    ]
 
 
 @pytest.mark.parametrize(

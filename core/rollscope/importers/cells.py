@@ -13,6 +13,9 @@ _WITH_COMMA = re.compile(rf"[-+]?(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d*)(?:,\d*)?{_
 _SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d*)?")
 _NEGATIVE = re.compile(r"\(([\d.,]*\.[\d.,]*|\d+)\)|([\d.,]+)-")
 _WRAPPED = re.compile(r"(?:tensor|np\.(?:float|int)\d+)\(([^,()]+)(?:, \w+=.*)?\)")
+_WITH_UNIT = re.compile(
+    r"[-+]?\d[\d.,]*(?:e[-+]?\d+)?(?: ?(?:%|[mµn]?s|[kMG]B?)| [^\W\d]{1,8}(?:/s)?)"
+)
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _LONGEST = 100
 
@@ -47,7 +50,9 @@ def _readings(cell: str) -> dict[str, float]:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell can be read with alone."""
-    readings = (_readings(_tidy(cell)) for cell in cells if len(cell) < _LONGEST)
+    tidy = (_tidy(cell) for cell in cells if len(cell) < _LONGEST)
+    # A spreadsheet that uses commas may leave 1.5e-08 as it found it.
+    readings = (_readings(cell) for cell in tidy if "e" not in cell or "," in cell)
     return {mark for found in readings if len(found) == 1 for mark in found}
 
 
@@ -81,6 +86,11 @@ def is_number(cell: str) -> bool:
         return number(cell, {"."}) is not None
     except ValueError:
         return False
+
+
+def has_unit(cell: str) -> bool:
+    """As in "12 ms" or "45%". The next cell may have another unit, so we do not guess."""
+    return bool(_WITH_UNIT.fullmatch(cell.strip()))
 
 
 def iso_time(cell: str) -> float | None:

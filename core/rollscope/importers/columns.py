@@ -112,15 +112,24 @@ def _is_whole(values: Floats) -> bool:
     return bool(len(finite) and (finite == np.round(finite)).all())
 
 
+def _chart_axis(simple: dict[str, str], values: dict[str, Floats]) -> str | None:
+    """In a W&B download, all but the x axis are called "run - key", and have MIN and MAX twins."""
+    known = set(simple.values())
+    twinned = {name for name in known if f"{name}min" in known or f"{name}max" in known}
+    series = {name + end for name in twinned for end in ("", "min", "max")}
+    axes = [name for name in simple if simple[name] not in series]
+    axes = [name for name in axes if " - " not in name]
+    is_alone = len(axes) == 1 < len(simple)
+    return axes[0] if is_alone and _rises(values[axes[0]]) else None
+
+
 def step_column(rows: Rows) -> str:
     """The likeliest one, or ROW_NUMBER."""
     names = list(rows.columns)
-    if any(name.upper().endswith("__MIN") for name in names):  # W&B: "run - key" beside the x axis
-        axes = [name for name in names if " - " not in name]
-        if len(axes) == 1:
-            return axes[0]
     simple = {name: bare(name) for name in names}
     values = {name: column.value for name, column in rows.columns.items()}
+    if axis := _chart_axis(simple, values):
+        return axis
     found = [name for known in _STEPS for name in names if simple[name] == known]
     found = [name for name in found if _is_whole(values[name])] or found
     for pattern in _RISING:

@@ -62,7 +62,10 @@ class Delimited(TableFormat):
         if not after or len(row) < len(self._header):
             return None
         line, ending = self.line, row[-1].strip()
-        is_short = self._rows_taken >= 3 and len(ending) < self._shortest_ending
+        # Decimals vary in length by a digit or two, and the loss of late ones changes little.
+        missing = self._shortest_ending - len(ending)
+        is_short = missing > 2 and len(ending) < 8 if "." in ending else missing > 0
+        is_short &= self._rows_taken >= 3
         if is_short and len(row) == len(self._header) and not text.endswith('"'):
             cause = f'the file has no last line end, so its last cell, "{ending}", may be cut off'
             self.faults.add("ending", line, cause)

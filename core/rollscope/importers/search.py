@@ -51,9 +51,14 @@ def _config(folder: Path, files: list[str], has_events: bool) -> Path | None:
     return above if has_events and os.path.isfile(above) else None  # noqa: PTH113 (never raises)
 
 
+def _absolute(path: Path) -> Path:
+    """A link keeps its own name, which is the one that the user knows."""
+    return path.resolve() if ".." in path.parts else path.absolute()
+
+
 def alone(path: Path) -> Found:
     """A file that was opened by itself."""
-    path = Path(os.path.normpath(path.absolute()))
+    path = _absolute(path)
     if not _speaks_for_folder(path.name):
         return Found(path, path.stem, [path])
     beside = [name for name in configs.NAMES if (path.parent / name).is_file()]
@@ -66,7 +71,7 @@ def walk(top: Path, errors: list[OSError]) -> Iterator[Path | Found | None]:
 
     Folders that cannot be listed are added to `errors`.
     """
-    top = Path(os.path.normpath(top.absolute()))
+    top = _absolute(top)
     seen, ours = set(), set()
     for place, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
         here, real = Path(place), os.path.realpath(place)

@@ -52,7 +52,13 @@ class TableFormat:
             if value is not None:
                 rows.append(row)
                 values.append(value)
-        if bad:
+        if bad and all(cells.has_unit(texts[row]) for row in bad):
+            cause = (
+                f"{quoted(texts[bad[0]])} in {quoted(name)} has a unit, and was left out; "
+                "move the unit to the column's name"
+            )
+            self.faults.add(("unit", name), lines[bad[0]], cause, len(bad))
+        elif bad:
             cause = f"{quoted(texts[bad[0]])} in {quoted(name)} is not a number, and was left out"
             self.faults.add(("cell", name), lines[bad[0]], cause, len(bad))
         if unclear:
