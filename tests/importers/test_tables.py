@@ -7,7 +7,7 @@ import pytest
 
 import rollscope
 from rollscope.analysis.rates import counter_rates
-from rollscope.importers import tail
+from rollscope.importers import delimited, tail
 from tests.importers.reading import contents, only_run, opened, points, write
 
 CLEAN = "reward,step,loss\n1.5,1000,0.25\n-1234.5,2000,\n2.75,3000,0.125\n"
@@ -56,6 +56,21 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_gives_the_same(form, tmp_path):
     assert contents(only_run(write(tmp_path / "log.csv", SAVED[form]))) == EXPECTED
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_way_for_large_files_gives_the_same(form, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BULK", 1)
+    assert contents(only_run(write(tmp_path / "log.csv", SAVED[form]))) == EXPECTED
+
+
+def test_a_large_file_is_exact_and_names_its_lines(tmp_path):
+    values = [*np.random.default_rng(0).normal(size=20_000).tolist(), math.nan, -math.inf]
+    rows = "".join(f"{step},{value!r},\n" for step, value in enumerate(values))
+    session = opened(write(tmp_path / "log.csv", f"step,a,b\n{rows},,1\n"))
+    np.testing.assert_array_equal(session.runs[0]["a"].value, values)
+    assert session.runs[0].keys() == ["a"]
+    assert ":20004: a value was left out" in session.problems[0]
 
 
 def test_chunks_may_end_inside_a_letter_a_line_end_or_a_quote(tmp_path, monkeypatch):

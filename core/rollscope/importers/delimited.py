@@ -14,6 +14,7 @@ from rollscope.importers.table_format import NotATable, TableFormat
 
 NO_TABLE = "no row of column names with numbers below it was found"
 _TITLE_LINES = 200
+_BULK = 1 << 18  # characters from which Arrow repays the time that it takes to import
 _END = "\uffff"  # a line of its own after the text, unless an open quote swallows it
 _COMMA_NUMBER = re.compile(r"\s*[-+\u2212(]?[\d.\s']*,[\d.,]+(?:[eE][-+]?\d+)?[-)]?\s*")
 _MONITOR = re.compile(r'"?#\s*(\{.*\})')
@@ -39,6 +40,9 @@ class Delimited(TableFormat):
                 return None, text
             lines = lines[found.lines :]
             self.line += found.lines
+        if len(text) >= _BULK and (rows := self._in_bulk(lines)) is not None:
+            self.line += len(lines)
+            return rows, ""
         table, numbers, taken = [], [], 0
         width, names = len(self._header), self._header
         parsed = header.reader(chain(lines, [_END]), self._separator)
@@ -112,14 +116,46 @@ class Delimited(TableFormat):
         self.faults.add("width", line, cause)
         return []
 
-    def _rows(self, table: list[list[str]], lines: list[int]) -> Rows:
-        texts = dict(zip(header.names(self._header), zip(*table, strict=True), strict=True))
-        rows = Rows(np.array(lines, np.int64))
-        shortest = min(map(len, next(reversed(texts.values()))))
+    def _note_endings(self, last_cells: list[str]) -> None:
+        shortest = min(map(len, last_cells))
         self._shortest_ending = (
             min(self._shortest_ending, shortest) if self._rows_taken else shortest
         )
-        self._rows_taken += len(table)
+        self._rows_taken += len(last_cells)
+
+    def _in_bulk(self, lines: list[str]) -> Rows | None:
+        """The quickest way, for lines of nothing but plain numbers and empty cells."""
+        names, text = header.names(self._header), "".join(lines)
+        is_special = columns.key_columns(names) or columns.labels_among(names)
+        if is_special or "," in self._marks or self._separator == " " or '"' in text:
+            return None
+        import pyarrow as pa
+        from pyarrow import csv
+
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(text.encode()),
+                csv.ReadOptions(column_names=names, use_threads=False),
+                csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.float64()), null_values=[""]
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        filled = [column.is_valid().to_numpy() for column in table.columns]
+        if not np.logical_or.reduce(filled).all():  # an empty row is not counted as one
+            return None
+        rows = Rows(np.arange(len(lines)) + self.line)
+        for name, own in zip(names, filled, strict=True):
+            self._keep(rows, name, Column(np.flatnonzero(own), table[name].to_numpy()[own]))
+        self._note_endings([line[line.rfind(self._separator) + 1 : -1] for line in lines])
+        return rows
+
+    def _rows(self, table: list[list[str]], lines: list[int]) -> Rows:
+        texts = dict(zip(header.names(self._header), zip(*table, strict=True), strict=True))
+        rows = Rows(np.array(lines, np.int64))
+        self._note_endings([row[-1] for row in table])
         if keys := columns.key_columns(texts):
             parts = zip(*(texts.pop(name) for name in keys), strict=True)
             rows.keys = ["/".join(part.strip() for part in own) for own in parts]
