@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from rollscope_app.cli.terminal import PATH, Failure, listen_option
+from rollscope_app.cli.terminal import PATH, Failure, listen_option, step_option
 
 _LIBRARIES = (
     "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1 libglib2.0-0 libdbus-1-3 "
@@ -32,7 +32,9 @@ def importing_qt() -> Iterator[None]:
         raise Failure(f"Qt cannot start: {error}.\n{_LIBRARIES}") from error
 
 
-def show_window(paths: list[Path], listen: str | None, trainer: list[str]) -> bool:
+def show_window(
+    paths: list[Path], listen: str | None, trainer: list[str], step: str | None = None
+) -> bool:
     """Returns whether `trainer`, a command to start beside the window, is still running."""
     with importing_qt():
         from PySide6.QtCore import QLibraryInfo
@@ -47,17 +49,18 @@ def show_window(paths: list[Path], listen: str | None, trainer: list[str]) -> bo
                 ctypes.CDLL(str(x11))
             except OSError as error:
                 raise ImportError(error) from error
-    return run_window(paths, listen, trainer)
+    return run_window(paths, listen, trainer, step)
 
 
 @click.command("open")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=PATH)
 @listen_option
-def open_app(paths: tuple[Path, ...], listen: str | None) -> None:
+@step_option
+def open_app(paths: tuple[Path, ...], listen: str | None, step: str | None) -> None:
     """Open the app, listening for runs. This is the default."""
     if not has_display() and not os.environ.get("QT_QPA_PLATFORM"):
         raise Failure(
             "there is no display to open a window on. `rollscope info`, `export` and `record` "
             "work without one."
         )
-    show_window(list(paths), listen, [])
+    show_window(list(paths), listen, [], step)

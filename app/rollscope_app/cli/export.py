@@ -7,7 +7,7 @@ import click
 
 from rollscope.errors import reason
 from rollscope_app.cli.app import importing_qt
-from rollscope_app.cli.terminal import PATH, Failure, open_paths, progress_bar, warn
+from rollscope_app.cli.terminal import PATH, Failure, open_paths, progress_bar, step_option, warn
 
 if TYPE_CHECKING:
     from rollscope.session.session import Session
@@ -18,11 +18,12 @@ _SUFFIXES = (".rollscope", ".csv", ".png")
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help=f"Ends in {', '.join(_SUFFIXES)}.")
-def export(paths: tuple[Path, ...], output: Path) -> None:
+@step_option
+def export(paths: tuple[Path, ...], output: Path, step: str | None) -> None:
     """Write runs as a session file, a table or a picture."""
     if output.suffix.lower() not in _SUFFIXES:
         raise Failure(f"cannot tell what to write to {output}: end it in {', '.join(_SUFFIXES)}")
-    session, failures = open_paths(paths)
+    session, failures = open_paths(paths, step)
     if failures and any(output.exists() and output.resolve() == p.resolve() for p in paths):
         raise Failure("\n".join([*failures, f"{output} is an input too, so it was left as it is"]))
     write(session, output)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollscope.text import one_line, readable
-from rollscope_app.cli.terminal import PATH, open_paths, warn
+from rollscope_app.cli.terminal import PATH, open_paths, step_option, warn
 
 if TYPE_CHECKING:
     from rollscope.session.run import LoadedRun
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def info(path: Path, as_json: bool) -> None:
+@step_option
+def info(path: Path, as_json: bool, step: str | None) -> None:
     """Show runs, states, keys and last values."""
-    session, _ = open_paths([path])
+    session, _ = open_paths([path], step)
     if as_json:
         facts = {"runs": [_facts(run) for run in session.runs], "problems": session.problems}
         click.echo(json.dumps(_strict(facts), indent=2, default=repr))

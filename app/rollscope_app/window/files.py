@@ -35,11 +35,11 @@ class Files:
     def shut_down(self) -> None:
         self.tasks.shut_down()
 
-    def open(self, paths: Sequence[Path]) -> None:
+    def open(self, paths: Sequence[Path], step: str | None = None) -> None:
         """Add the runs in `paths`. One that fails is named in the banner, and the others open."""
         for path in paths:
             is_first = not self._session.runs and not self.tasks.is_busy
-            work = partial(self._session.open, path)
+            work = partial(self._session.open, path, step=step)
             self.tasks.start(f"Opening {path.name}", work, partial(self._opened, path, is_first))
 
     def _opened(self, path: Path, is_first: bool, error: BaseException | None) -> None:
@@ -54,7 +54,7 @@ class Files:
         self._view.touch()
 
     def ask_open(self) -> None:
-        dialog = self._dialog("Open", self.open, f"{_SESSIONS};;All files (*)")
+        dialog = self._dialog("Open", self.open, f"All files (*);;{_SESSIONS}")
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
         dialog.open()
 

@@ -8,12 +8,14 @@ from rollscope_app.application import application
 from rollscope_app.window.window import Window
 
 
-def run_window(paths: Sequence[Path], listen: str | None, trainer: Sequence[str] = ()) -> bool:
+def run_window(
+    paths: Sequence[Path], listen: str | None, trainer: Sequence[str] = (), step: str | None = None
+) -> bool:
     """Returns whether the `trainer` command, if any, is still running."""
     app = application()
     window = Window(listen)
     window.show()
-    window.files.open(paths)
+    window.files.open(paths, step)
     if trainer:
         window.launches.start("The demo", trainer, detached=False)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -13,6 +13,7 @@ from rollscope.text import one_line
 from rollscope_app.charts import gestures
 from rollscope_app.view import MOST_SMOOTHING
 from rollscope_app.widgets import column
+from rollscope_app.window.step_column import StepColumn
 from rollscope_app.window.welcome import Welcome
 
 if TYPE_CHECKING:
@@ -125,12 +126,14 @@ class Menus:
         def remove() -> None:
             window.files.remove(list(filter(None, [selected()])))
 
+        steps = StepColumn(window, window.session, view, window.files.tasks)
         on_a_run = [
             self._add(menu, "&Hide or show", "Ctrl+Shift+H", toggle, selected),
             self._add(menu, "Show &only this run", "", show_only, selected),
             self._add(
                 menu, "Show &all runs", "", partial(setattr, view, "hidden_runs", frozenset())
             ),
+            self._add(menu, "Choose the step &column…", "", steps.ask, steps.selected),
             self._add(menu, "&Remove from the session", "", remove, self._has_ended),
         ]
         window.runs.list.addActions(on_a_run)

@@ -8,13 +8,16 @@ import numpy as np
 
 from rollscope.arrays import Floats, Growing, Ints
 
+NO_TIME = 0  # microseconds, for a point from a log that records no times
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
     """Read-only arrays with one entry for each point, in the order logged.
 
     `value` is what was published. `count`, `min`, `max` and `std` describe the finite values
-    behind it, and `nonfinite` counts the others. `time` is in seconds since 1970.
+    behind it, and `nonfinite` counts the others. `time` is in seconds since 1970, or NaN
+    in a log that records no times.
     """
 
     step: Ints
@@ -44,7 +47,7 @@ class Series:
 
     @cached_property
     def time(self) -> Floats:
-        return self._micros / 1e6
+        return np.where(self._micros == NO_TIME, np.nan, self._micros / 1e6)
 
     @cached_property
     def count(self) -> Ints:

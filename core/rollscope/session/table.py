@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rollscope.session.run import Attached, Event, LoadedRun
-from rollscope.session.series import Series
+from rollscope.session.series import NO_TIME, Series
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
 DETAILS = ("count", "min", "max", "std", "nonfinite")
@@ -96,9 +96,8 @@ def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBat
             alone = np.isnan(points._details[:, 0])
             details = {name: pa.array(getattr(points, name), mask=alone) for name in DETAILS}
         kind = run.info(block.key).kind
-        yield batch(
-            kind, points._segment, points.step, points._micros, value=points.value, **details
-        )
+        time = pa.array(points._micros, SCHEMA.field("time").type, mask=points._micros == NO_TIME)
+        yield batch(kind, points._segment, points.step, time, value=points.value, **details)
     events = [
         (e.kind, e.segment, e.step, round(e.time * 1e6), _encode_event(e)) for e in block.events
     ]
@@ -111,7 +110,7 @@ def to_series(rows: pa.Table) -> Series:
     details = None
     if rows["count"].null_count < len(rows):
         details = np.column_stack([rows[name].to_numpy().astype(np.float64) for name in DETAILS])
-    micros = rows["time"].cast(pa.int64()).to_numpy()
+    micros = rows["time"].cast(pa.int64()).fill_null(NO_TIME).to_numpy()
     step, value, segment = (rows[name].to_numpy() for name in ("step", "value", "segment"))
     return Series(step, value, micros, segment, details)
 
