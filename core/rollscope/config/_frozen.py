@@ -28,6 +28,11 @@ class FrozenDict(dict[Any, Any]):
         # The default rebuilds a container by the very calls that are refused.
         return type(self), (dict(self),)
 
+    def thaw(self) -> dict[Any, Any]:
+        """An independent copy that can be changed."""
+        thawed: dict[Any, Any] = copied(self, frozen=False)
+        return thawed
+
 
 class FrozenList(list[Any]):
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse

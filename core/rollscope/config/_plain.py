@@ -8,6 +8,7 @@ import datetime
 import enum
 import functools
 import os
+import types
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
@@ -47,7 +48,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
         return declared | (value.model_extra or {})
     if is_record(value):
         return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
-    return vars(value) if isinstance(value, argparse.Namespace) else None
+    return vars(value) if isinstance(value, argparse.Namespace | types.SimpleNamespace) else None
 
 
 def to_plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:

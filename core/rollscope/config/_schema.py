@@ -14,6 +14,7 @@ Beside the standard keywords, a field may carry:
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -76,6 +77,8 @@ def _inferred(value: Any, plain: Any, strict: bool) -> dict[str, Any]:
             key: _inferred(original, item, strict)
             for (key, item), original in zip(plain.items(), originals, strict=False)
         }
+        if dataclasses.is_dataclass(value):
+            _add_declarations(properties, value)
         others = (not plain) if strict else dict(schema)
         return schema | {"type": "object", "properties": properties, "additionalProperties": others}
     if isinstance(plain, list):
@@ -93,6 +96,18 @@ def _inferred(value: Any, plain: Any, strict: bool) -> dict[str, Any]:
         if isinstance(plain, str) and type(value) is not str:
             schema["x-code"] = True
     return schema
+
+
+def _add_declarations(properties: dict[Any, Any], record: Any) -> None:
+    """What a dataclass says beyond its values: `coeff: float = 0` takes 0.01 too."""
+    for field in dataclasses.fields(record):
+        schema = properties[field.name]
+        if field.type in (float, "float") and schema.get("type") == "integer":
+            schema["type"] = "number"
+        if field.default is not dataclasses.MISSING:
+            schema["default"] = to_plain(field.default)
+        if isinstance(about := field.metadata.get("help"), str):
+            schema["description"] = about
 
 
 def _looks_scheduled(items: list[Any]) -> bool:

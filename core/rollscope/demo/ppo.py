@@ -2,6 +2,7 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,11 +38,22 @@ def train(config: PPOConfig, folder: Path) -> Path:
         return choose(policy(observation), explore, rng)
 
     console = rollscope.ConsoleWriter(["episode/return", "eval/return"])
-    with rollscope.init("ppo", config=config, dir=folder, writers=[console]) as run:
+    with rollscope.init("ppo", config=config, dir=folder, control=True, writers=[console]) as run:
         step = updates = 0
+
+        def evaluate_now() -> None:
+            with run.timer("evaluate"):
+                evaluate(act, run.config, run, seed + step)
+
+        def save_checkpoint() -> None:
+            parts: dict[str, Any] = {"policy": policy, "critic": critic, "optimizer": optimizer}
+            save(run, step, {name: part.state_dict() for name, part in parts.items()})
+
+        run.action("Evaluate now", evaluate_now)
+        run.action("Save checkpoint", save_checkpoint)
         with rollouts(run.config, run, seed) as collect:
-            while step < config.total_steps:
-                config = run.config
+            while step < config.total_steps and not run.should_stop:
+                config = run.config  # a live edit makes a new one
                 with run.timer("rollout"):
                     experience = collect({k: w.numpy() for k, w in policy.state_dict().items()})
                 step, updates = step + config.train_batch_size, updates + 1
@@ -51,10 +63,18 @@ def train(config: PPOConfig, folder: Path) -> Path:
                     learn(buffer, policy, critic, optimizer, config, step, run)
                 run.count("updates")
                 if config.evaluation_interval and updates % config.evaluation_interval == 0:
-                    with run.timer("evaluate"):
-                        evaluate(act, config, run, seed + step)
+                    evaluate_now()
                 run.publish(step)
     return run.path
+
+
+def save(run: rollscope.Run, step: int, states: dict[str, Any]) -> None:
+    """Into the run's folder, whole or not at all. `torch.load` reads it."""
+    path = run.path / f"checkpoint-{step}.pt"
+    draft = path.with_suffix(".tmp")
+    torch.save({**states, "step": step, "config": run.config.to_dict()}, draft)
+    draft.replace(path)
+    run.text("checkpoint", str(path))
 
 
 @torch.no_grad()

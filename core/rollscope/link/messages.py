@@ -1,6 +1,6 @@
 """What a run and a receiver say to each other. docs/architecture.md tells the exchange."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -52,7 +52,18 @@ class Who(_Message, tag="who"):
     """From a receiver that does not know the sender."""
 
 
+class Command(_Message, tag="command"):
+    """From the app. It is repeated until the run's journal answers it, and acted on once."""
+
+    id: str
+    life: str  # of the segment being written: a resumed run is not the one that was meant
+    verb: str  # edit, action, pause, resume or stop; or hold, which keeps a pause and is unanswered
+    name: str = ""  # of the action
+    version: int = 0  # of the config that an edit was made against
+    changes: list[tuple[list[str | int], Any]] = []  # paths, with their new values
+
+
 encode = msgspec.msgpack.Encoder().encode
 decode_from_run = msgspec.msgpack.Decoder(Hello | Chunk).decode
-decode_from_receiver = msgspec.msgpack.Decoder(Have | Who).decode
+decode_from_receiver = msgspec.msgpack.Decoder(Have | Who | Command).decode
 UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)

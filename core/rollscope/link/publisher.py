@@ -15,7 +15,7 @@ from rollscope.journal.records import Start
 from rollscope.journal.writer import SegmentWriter, read_range
 from rollscope.link import messages
 from rollscope.link.address import is_listening
-from rollscope.link.messages import Chunk, Have, Hello, Offer
+from rollscope.link.messages import Chunk, Command, Have, Hello, Offer
 from rollscope.link.waker import Waker
 from rollscope.notices import warn
 
@@ -34,7 +34,17 @@ class _Outgoing:
 
 
 class Publisher:
-    def __init__(self, address: Path, start: Start, index: int, writer: SegmentWriter) -> None:
+    """`obey` is given each command, on the link's thread. Without it, commands are ignored."""
+
+    def __init__(
+        self,
+        address: Path,
+        start: Start,
+        index: int,
+        writer: SegmentWriter,
+        obey: Callable[[Command], None] | None = None,
+    ) -> None:
+        self._obey = obey
         self._address = address
         self._start = start
         self._writer = writer
@@ -105,6 +115,10 @@ class Publisher:
             try:
                 message = messages.decode_from_receiver(self._socket.recv())
             except messages.UNREADABLE:
+                continue
+            if isinstance(message, Command):
+                if self._obey is not None:
+                    self._obey(message)
                 continue
             if not isinstance(message, Have):
                 if self._round:

@@ -5,6 +5,7 @@ import secrets
 import stat
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ import zmq
 from rollscope.errors import reason
 from rollscope.link import messages
 from rollscope.link.address import LinkError, is_listening, socket_path
-from rollscope.link.messages import Chunk, Have, Hello, Who
+from rollscope.link.messages import Chunk, Command, Have, Hello, Who
 from rollscope.link.waker import Waker
 
 _FORGET_SECONDS = 60.0
@@ -57,6 +58,7 @@ class Receiver:
         self._report = report
         self._reported: set[str] = set()
         self._peers: dict[bytes, _Peer] = {}
+        self._commands: deque[Command] = deque(maxlen=4096)
         self._closing = False
         self._claim = _claim(self._path)
         self._context = zmq.Context()
@@ -73,6 +75,11 @@ class Receiver:
         self._thread = threading.Thread(target=self._run, name="rollscope receiver", daemon=True)
         self._thread.start()
 
+    def send(self, command: Command) -> None:
+        """Pass a command to the run that it is for, if that is connected. Any thread may."""
+        self._commands.append(command)
+        self._waker.wake()
+
     def close(self) -> None:
         if not self._closing:
             self._closing = True
@@ -88,7 +95,9 @@ class Receiver:
         poller.register(self._socket, zmq.POLLIN)
         poller.register(self._waker, zmq.POLLIN)
         while not self._closing:
-            poller.poll()
+            if self._waker.fileno() in dict(poller.poll()):
+                self._waker.clear()
+            self._pass_commands()
             senders = set()
             for _ in range(_MOST_IN_A_TURN):
                 try:
@@ -101,6 +110,14 @@ class Receiver:
                 self._answer(sender)
             oldest = time.monotonic() - _FORGET_SECONDS
             self._peers = {s: peer for s, peer in self._peers.items() if peer.heard_at > oldest}
+
+    def _pass_commands(self) -> None:
+        while self._commands:
+            command = self._commands.popleft()
+            for sender, peer in self._peers.items():
+                offers = peer.hello.segments
+                if offers and offers[max(offers)].life == command.life:
+                    self._socket.send_multipart([sender, messages.encode(command)])
 
     def _take(self, sender: bytes, frames: list[bytes]) -> bool:
         """Whether the sender is to be answered."""

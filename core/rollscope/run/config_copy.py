@@ -1,25 +1,53 @@
 """The run's own copy of the config that it was given."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from rollscope.stats.values import storable
 
 
+class Given(NamedTuple):
+    config: Any
+    schema: dict[str, Any] | None  # None where the values say all that there is to say
+
+
+def given(config: Any, live: Iterable[str], control: bool) -> Given:
+    """Raises TypeError for what is no config, and ConfigError for a bad one or unknown live key."""
+    live = [live] if isinstance(live, str) else list(live)
+    if config is None and not live:
+        return Given(None, None)
+
+    from rollscope.config._schema import infer_schema, schema_of
+
+    copy = frozen_copy({} if config is None else config)
+    if isinstance(copy, Mapping) and not (control or live):
+        return Given(copy, None)
+    try:
+        return Given(copy, schema_of(config, live))
+    except Exception:  # a model that pydantic cannot describe; an unknown key raises again
+        return Given(copy, infer_schema(copy, live))
+
+
 def frozen_copy(config: Any) -> Any:
-    """Raises TypeError for something that is no config."""
-    import argparse
-
-    from rollscope.config._frozen import copied
+    """Raises TypeError for something that is no config, and ConfigError for an invalid Config."""
+    from rollscope.config import Config
     from rollscope.config._plain import fields_of
+    from rollscope.config._records import frozen
 
-    if (fields := fields_of(config)) is None:
+    if fields_of(config) is None:
         raise TypeError(
             "config must be a Config, mapping, dataclass, argparse namespace or pydantic model, "
             f"not {type(config).__name__}"
         )
-    if isinstance(config, argparse.Namespace):
-        return argparse.Namespace(**copied(fields, frozen=True))
-    return copied(config, frozen=True)
+    return config.copy().freeze() if isinstance(config, Config) else frozen(config)
+
+
+def edited(config: Any, changes: Mapping[Any, Any], schema: Mapping[str, Any]) -> Any:
+    """The next frozen version, of the same kind. Raises ConfigError."""
+    from rollscope.config._live import apply_changes
+    from rollscope.config._records import frozen, in_shape_of
+
+    return frozen(in_shape_of(config, apply_changes(config, changes, schema)))
 
 
 def recorded_form(config: Any) -> Any:

@@ -14,11 +14,13 @@ from rollscope.journal.records import Attachment, End, Note, Signal, now
 from rollscope.link.publisher import Publisher
 from rollscope.run import ending
 from rollscope.run.claim import Claim
-from rollscope.run.config_copy import frozen_copy, recorded_form
+from rollscope.run.config_copy import Given
+from rollscope.run.config_versions import ConfigVersions
 from rollscope.run.counters import PastCounter
 from rollscope.run.dispatch import Dispatch
 from rollscope.run.inbox import Inbox
 from rollscope.run.recorder import Recorder
+from rollscope.run.steering import Steerable, Steering
 from rollscope.run.worker import Worker, close_workers_here, worker_for
 from rollscope.run.writers import Writer
 from rollscope.stats.logger import MetricsLogger
@@ -51,16 +53,17 @@ class RunScope(Scope):
         self._logger.text(self._key(key), text, step)
 
 
-class Run(MetricsLogger):
+class Run(MetricsLogger, Steerable):
     """Made by `rollscope.init`. Nothing that it does blocks or raises for the disk or the app."""
 
     def __init__(
         self,
         claim: Claim,
-        config: Any,
+        config: Given,
         address: Path | None,
         writers: Sequence[Writer],
         signals: bool,
+        control: bool | str,
     ) -> None:
         super().__init__(root=True)
         self._start, self._journal = claim.start, claim.journal
@@ -80,10 +83,10 @@ class Run(MetricsLogger):
             self._past_counters = {key: PastCounter(claim.past, key) for key in claim.past}
             self._seed_counters()
         self._dispatch = Dispatch(writers, self.name, self.path)
-        self._config = config
-        if config is not None:
-            self._record_config()
-        self._link = address and Publisher(address, claim.start, claim.index, claim.journal)
+        self._config = ConfigVersions(self, config, claim.past.events if claim.past else ())
+        self._steering = Steering(self, blocks=control != "cooperative") if control else None
+        obey = self._steering.receive if self._steering else None
+        self._link = address and Publisher(address, claim.start, claim.index, claim.journal, obey)
         self._watch = ending.Watch(self, signals)
 
     @property
@@ -103,8 +106,8 @@ class Run(MetricsLogger):
 
     @property
     def config(self) -> Any:
-        """A frozen copy of the config given to `init`."""
-        return frozen_copy({}) if self._config is None else self._config
+        """A frozen copy of the config given to `init`, or the newest version after a live edit."""
+        return self._config.current
 
     def __enter__(self) -> "Run":
         return self
@@ -188,14 +191,6 @@ class Run(MetricsLogger):
         if self._refusal:
             raise ValueError(self._refusal)
 
-    def _record_config(self) -> None:
-        try:
-            plain = recorded_form(self._config)
-            self._journal.add(Note(now(), self._step, "config", data=plain), essential=True)
-            self._dispatch.send("write_config", plain)
-        except Exception as error:
-            self._notices.warn("config", f"the config could not be recorded: {error}")
-
     def _log_mapping(
         self,
         mapping: Mapping[Any, Any],
@@ -245,7 +240,7 @@ class Run(MetricsLogger):
         self._row_shapes[keys] = shape
         return shape
 
-    def _publish(self, step: int, prefix: str = "") -> None:
+    def _publish(self, step: int, prefix: str = "", steer: bool = True) -> None:
         try:
             self._admit()
             step = _whole(step)
@@ -267,6 +262,8 @@ class Run(MetricsLogger):
                 self._recorder.record(step, taken)
                 if self._dispatch:
                     self._dispatch.send("write_summaries", step, {m.key: s for m, s in taken})
+        if self._steering is not None and steer and not prefix:
+            self._steering.serve(step)
 
     def _seed_counters(self) -> None:
         """Until the first publish says where the run resumes, counters keep their last total."""
@@ -301,7 +298,7 @@ class Run(MetricsLogger):
         self._settle_devices()
         self._fold_buffers()
         if self._touched:
-            self._publish(self._first_step if self._step is None else self._step)
+            self._publish(self._first_step if self._step is None else self._step, steer=False)
 
     def _is_busy_here(self) -> bool:
         """Whether a signal has interrupted this thread in the middle of our own work."""
@@ -335,6 +332,8 @@ class Run(MetricsLogger):
                     self._close_shortcuts()
                 if self._signalled and state != "failed":
                     state, text = "stopped", "SIGTERM"
+                elif state == "finished" and self._has_seen_stop:
+                    state, text = "stopped", "from the app"
                 self._journal.add(End(now(), state, storable(text[-100_000:])), essential=True)
                 self._journal.begin_closing()
                 self._dispatch.begin_closing()

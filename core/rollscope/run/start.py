@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rollscope.link.address import LinkError, socket_path
 from rollscope.notices import Notices
 from rollscope.run.claim import claim
-from rollscope.run.config_copy import frozen_copy
+from rollscope.run.config_copy import given
 from rollscope.run.run import Run
 from rollscope.run.writers import Writer
 from rollscope.stats.values import LONGEST_KEY, storable
@@ -22,6 +22,8 @@ def init(
     id: str | int | None = None,
     resume: bool = False,
     url: str | None = None,
+    control: bool | Literal["cooperative"] = False,
+    live: Iterable[str] = (),
     writers: Iterable[Writer] = (),
     signals: bool = True,
 ) -> Run:
@@ -31,10 +33,16 @@ def init(
     the run with this `id` goes on, or without one the only run with this `name`. `url` is the
     app's address, if not ROLLSCOPE_URL or the default. `signals=False` leaves SIGTERM alone.
 
-    Raises TypeError for a `config` of another kind. A folder or address that cannot be used
-    gives a warning, and training goes on.
+    With `control`, the app may edit live fields, pause, stop and run actions. `live` names live
+    fields, dotted where nested. With `control="cooperative"`, a pause only sets `should_pause`.
+
+    Raises TypeError for a `config` of another kind, ConfigError for an invalid Config or an
+    unknown name in `live`, and ValueError for another `control`. A folder or address that cannot
+    be used gives a warning, and training goes on.
     """
-    config = None if config is None else frozen_copy(config)
+    if control not in (False, True, "cooperative"):
+        raise ValueError(f'control must be True, False or "cooperative", not {control!r}')
+    settings = given(config, live, bool(control))
     writers = list(writers)
     try:
         address = socket_path(url)
@@ -44,4 +52,4 @@ def init(
     name = storable(str(name))[:LONGEST_KEY] or "run"
     run_id = None if id is None else storable(str(id))[:LONGEST_KEY]
     parent = Path(dir).expanduser().absolute()
-    return Run(claim(parent, name, run_id, resume), config, address, writers, signals)
+    return Run(claim(parent, name, run_id, resume), settings, address, writers, signals, control)

@@ -1,0 +1,241 @@
+"""A config while a person edits it: its fields, its mistakes and its undo. It knows no Qt."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rollscope.config import _disk
+from rollscope.config._checking import Schema, check_data, child_schema, schema_at
+from rollscope.config._document import Document
+from rollscope.config._errors import ConfigError, Fault, KeyPath, dotted
+from rollscope.config._merging import Whole, merged
+from rollscope.config._plain import ABSENT, Change, diff, lookup, same
+from rollscope.config._schema import infer_schema
+from rollscope.config._typed import parse_text
+from rollscope.config._versions import defaults_of, edits_between, overlap
+
+_MOST_UNDO = 200
+_FIRST_GROUPS = ("training", "environment", "evaluation")
+
+
+class Field(NamedTuple):
+    """One row of the form."""
+
+    path: KeyPath
+    section: str
+    label: str
+    help: str
+    schema: Schema
+
+
+class Mistake(NamedTuple):
+    """What was typed but could not be taken."""
+
+    text: str
+    message: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class _State:
+    document: Document
+    mistakes: Mapping[KeyPath, Mistake] = field(default_factory=dict)  # () is the whole text
+
+
+class Draft:
+    """Without a `schema`, types are guessed from the values and anything goes.
+
+    No edit raises: what cannot be taken becomes a mistake, and the document stays as it was.
+    """
+
+    def __init__(self, document: Document, schema: Schema | None = None) -> None:
+        self.revision = 0  # grows with every change
+        self._given_schema = schema
+        self._only_values_edited = True
+        self._saved = self._state = _State(document)
+        self._undone: list[_State] = []
+        self._done: list[_State] = []
+        self._look()
+
+    @property
+    def document(self) -> Document:
+        return self._state.document
+
+    @property
+    def mistakes(self) -> Mapping[KeyPath, Mistake]:
+        return self._state.mistakes
+
+    @property
+    def text(self) -> str:
+        return self.mistakes[()].text if () in self.mistakes else self.document.text
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self.mistakes) or self.document.text != self._saved.document.text
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._done)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def check_with(self, schema: Schema | None) -> None:
+        self._given_schema = schema
+        self._look()
+
+    def type_into(self, path: KeyPath, text: str) -> None:
+        mistakes = {other: m for other, m in self.mistakes.items() if other != path}
+        document = copy.copy(self.document)
+        try:
+            value = parse_text(text, self._schema_at(path))
+            if not same(value, lookup(self.data, path)):
+                document.set(self._as_written(path), value)
+            if same(document.data, self._saved.document.data) and self._only_values_edited:
+                document = self._saved.document  # with its own spelling: 3.0e-4, not 3e-4
+        except ConfigError as error:
+            mistakes[path] = Mistake(text, error.faults[0].message)
+        self._go(_State(document, mistakes))
+
+    def type_text(self, text: str) -> None:
+        """Replace the whole text. The file's kind of line end is kept."""
+        document = copy.copy(self.document)
+        self._only_values_edited = False
+        try:
+            document.text = text.replace("\n", "\r\n") if "\r\n" in document.text else text
+        except ConfigError as error:
+            self._go(_State(self.document, {(): Mistake(text, str(error), error.faults[0].line)}))
+        else:
+            self._go(_State(document))
+
+    def revert(self) -> None:
+        self._go(self._saved)
+
+    def undo(self) -> None:
+        self._move(self._done, self._undone)
+
+    def redo(self) -> None:
+        self._move(self._undone, self._done)
+
+    def rebase(self, document: Document) -> None:
+        """Take a run's newer version, and keep the edits that it does not hold yet."""
+        edits, mistakes = edits_between(self.base, self.data), self.mistakes
+        self._saved, edited = _State(document), copy.copy(document)
+        for path, value in edits.items():
+            with contextlib.suppress(ConfigError):  # the new version has no place for it
+                edited.set(path, value)
+        self._state, self._done, self._undone = _State(edited, mistakes), [], []
+        self._look()
+
+    def write(self, target: Path) -> Document:
+        """Save a copy, and return it for `saved_as`. Any thread may. Raises ConfigError."""
+        state, saved = self._state, self._saved.document
+        for path, mistake in state.mistakes.items():
+            raise ConfigError(Fault(path, f"{mistake.message}. Correct it, or revert"))
+        if target == saved.path and target.exists() and _disk.read_text(target)[0] != saved.text:
+            message = "was changed by another program; save under another name, or reopen it"
+            raise ConfigError(Fault((), message, str(target)))
+        document = copy.copy(state.document)
+        document.save(target)
+        return document
+
+    def saved_as(self, document: Document) -> None:
+        self._saved = _State(document)
+        if document.format != self.document.format:
+            self._state, self._done, self._undone = self._saved, [], []
+        self._look()
+
+    @property
+    def path(self) -> Path | None:
+        return self._saved.document.path
+
+    def fault_at(self, path: KeyPath) -> str:
+        if path in self.mistakes:
+            return self.mistakes[path].message
+        fault = next((f for f in self.faults if f.path and overlap(f.path, path)), None)
+        return fault.message[0].upper() + fault.message[1:] if fault else ""
+
+    def is_live(self, path: KeyPath) -> bool:
+        return bool(self._schema_at(path).get("x-live"))
+
+    def fields(self, beside: Mapping[Any, Any] | None = None) -> list[Field]:
+        """By section, live ones first. Keys that only `beside` has are listed too."""
+        data = merged(beside, self.data) if beside else self.data
+        data = {**dict.fromkeys(self.data), **data}
+        found = list(_fields(self.schema, self.schema, data, (), "", False))
+        sections = dict.fromkeys([*_FIRST_GROUPS, "", *(one.section for one in found)])
+        if self._given_schema is None:
+            sections = dict.fromkeys(["", *(one.section for one in found)])
+        order = {section: place for place, section in enumerate(sections)}
+        return sorted(found, key=lambda one: (order[one.section], not one.schema["x-live"]))
+
+    def _schema_at(self, path: KeyPath) -> Schema:
+        try:
+            return schema_at(self.schema, path)
+        except ConfigError:
+            return {}
+
+    def _as_written(self, path: KeyPath) -> KeyPath:
+        aliases = self.schema.get("properties", {}).get(path[0], {}).get("x-aliases", ())
+        used = (name for name in aliases if self.document.get((name,)) is not ABSENT)
+        return (next(used, path[0]), *path[1:])
+
+    def _go(self, state: _State) -> None:
+        if (state.document.text, state.mistakes) != (self.document.text, self.mistakes):
+            self._done = [*self._done[-_MOST_UNDO:], self._state]
+            self._state, self._undone = state, []
+            self._look()
+
+    def _move(self, source: list[_State], target: list[_State]) -> None:
+        if source:
+            target.append(self._state)
+            self._state = source.pop()
+            self._look()
+
+    def _look(self) -> None:
+        self.revision += 1
+        written, saved = self.document.data, self._saved.document.data
+        self.schema = self._given_schema or infer_schema(written, strict=False)
+        self.defaults = defaults_of(self.schema)
+        self.data, self.base = self._whole(written), self._whole(saved)
+        self.changes: list[Change] = diff(self.base, self.data)
+        faults = check_data(written, self.schema)
+        if self.path is None:
+            # A run may hold what its schema cannot describe, and that is no fault of the edit.
+            faults = [f for f in faults if any(overlap(f.path, c.path) for c in self.changes)]
+        self.faults = self.document.located([*self.document.doubts, *faults])
+
+    def _whole(self, written: dict[Any, Any]) -> dict[Any, Any]:
+        """With fields under their own names, and the defaults of those that are left out."""
+        properties = self.schema.get("properties", {})
+        names = {a: name for name, child in properties.items() for a in child.get("x-aliases", ())}
+        # A file is laid over the defaults, whereas a run's config is whole already.
+        given = {names.get(k, k): v if self.path else Whole(v) for k, v in written.items()}
+        whole: dict[Any, Any] = merged(self.defaults, given)
+        return whole
+
+
+def _fields(
+    root: Schema, schema: Schema, data: Any, path: KeyPath, section: str, live: bool
+) -> Iterator[Field]:
+    declared = schema.get("properties", {})
+    for key in {**declared, **data}:
+        child = child_schema(schema, key, root) or {}
+        here, value = (*path, key), data.get(key, ABSENT)
+        is_live = live or bool(child.get("x-live"))
+        group = child.get("x-group", "") if not path else section
+        if isinstance(value, dict) and value and child.get("properties"):
+            yield from _fields(root, child, value, here, dotted(here), is_live)
+            continue
+        about = str(child.get("description", ""))
+        yield Field(here, group, str(key), about, {**child, "x-live": is_live})
+        for name in value if child.get("x-overrides") and isinstance(value, dict) else ():
+            inner = {**(child_schema(child, name, root) or {}), "x-live": is_live}
+            about = f"Overrides {name} in evaluation"
+            yield Field((*here, name), group, dotted((*here, name)), about, inner)

@@ -1,0 +1,205 @@
+"""Commands from the app, carried out inside `publish`. Every answer goes into the journal."""
+
+import contextlib
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rollscope.journal.records import Note, now
+from rollscope.link.messages import Command
+from rollscope.notices import warn
+from rollscope.stats.values import storable
+
+if TYPE_CHECKING:
+    from rollscope.run.config_versions import ConfigVersions
+    from rollscope.run.run import Run
+
+PAUSE_OUTLIVES_APP_SECONDS = 300.0
+_MOST_WAITING = 256
+_LOOK_SECONDS = 0.2
+
+_OnChange = TypeVar("_OnChange", bound=Callable[[dict[str, Any]], object])
+
+
+class Steerable:
+    """The part of a Run that a trainer steers by. Without `control`, no command ever comes."""
+
+    _config: "ConfigVersions"
+    _steering: "Steering | None"
+    _has_seen_stop = False
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether the app has asked for a graceful stop. It changes only inside `publish`."""
+        self._has_seen_stop = self._steering is not None and self._steering.is_stopping
+        return self._has_seen_stop
+
+    @property
+    def should_pause(self) -> bool:
+        """With `control="cooperative"`: whether to wait. Keep publishing, to hear the resume."""
+        return self._steering is not None and self._steering.is_paused
+
+    def on_change(self, fn: _OnChange) -> _OnChange:
+        """Call `fn({dotted name: new value})` inside `publish` for each live edit.
+
+        If it raises, the edit is refused, and the callbacks so far are called with the old values.
+        On a resumed run it is called at once with the edits that are still in force.
+        """
+        if not callable(fn):
+            raise TypeError(f"on_change takes a function, not {type(fn).__name__}")
+        self._config.on_change(fn)
+        return fn
+
+    def action(self, name: str, fn: Callable[[], object]) -> None:
+        """Offer a button that calls `fn()` inside `publish`. If it raises, training goes on."""
+        if not callable(fn):
+            raise TypeError(f"action takes a name and a function, not {type(fn).__name__}")
+        if self._steering is not None:
+            self._steering.add_action(storable(str(name))[:200], fn)
+
+
+class Steering:
+    """Unless `blocks`, a pause only sets `is_paused`, and the trainer does the waiting."""
+
+    def __init__(self, run: "Run", blocks: bool) -> None:
+        self.is_paused = False
+        self.is_stopping = False
+        self._run, self._blocks = run, blocks
+        self._actions: dict[str, Callable[[], object]] = {}
+        self._waiting: deque[Command] = deque()
+        self._seen: set[str] = set()
+        self._arrived = threading.Event()
+        self._held_at = 0.0
+        self._is_serving = False
+        self._first_thread = threading.current_thread()
+        self._thread: threading.Thread | None = None
+        self._announce()
+
+    def add_action(self, name: str, action: Callable[[], object]) -> None:
+        self._actions[name] = action
+        self._announce()
+
+    def receive(self, command: Command) -> None:
+        """On the link's thread. The app repeats a command until it is answered."""
+        if command.life != self._run._start.life:
+            return
+        self._held_at = time.monotonic()
+        is_new = command.verb != "hold" and command.id not in self._seen
+        if is_new and len(self._waiting) < _MOST_WAITING:
+            self._seen.add(command.id)
+            self._waiting.append(command)
+            self._arrived.set()
+
+    def serve(self, step: int) -> None:
+        """After each publish. Returns at once unless a command waits or the run is paused."""
+        thread = threading.current_thread()
+        if thread is not self._thread and not self._adopt(thread):
+            return
+        config = self._run._config
+        if self._is_serving or not (self._waiting or self.is_paused or config.owed):
+            return
+        self._is_serving = True  # an action may publish
+        try:
+            config.settle()
+            self._take_turn(step)
+            while self.is_paused and self._blocks:
+                self._arrived.wait(_LOOK_SECONDS)
+                self._take_turn(step)
+        finally:
+            self._is_serving = False
+
+    def _adopt(self, thread: threading.Thread) -> bool:
+        """The trainer's thread is the one that called `init`, or else the first to publish."""
+        is_free = self._thread is None or not self._thread.is_alive()
+        if thread is self._first_thread or (is_free and not thread.name.startswith("rollscope ")):
+            self._thread = thread
+        return self._thread is thread
+
+    def _take_turn(self, step: int) -> None:
+        self._arrived.clear()
+        while self._waiting and not self._run._refusal:
+            command = self._waiting.popleft()
+            try:
+                self._answer(command, step, self._carry_out(command, step))
+            except Exception as error:
+                self._answer(command, step, "", error)
+        if self.is_paused:
+            self._end_needless_pause(step)
+
+    def _carry_out(self, command: Command, step: int) -> str:
+        """Returns what was done, in words."""
+        if command.verb == "edit":
+            changes = {tuple(path): value for path, value in command.changes}
+            return self._run._config.edit(command.version, changes, step)
+        if command.verb == "action":
+            if command.name not in self._actions:
+                raise Refusal(f'the trainer has no action "{command.name}"')
+            self._actions[command.name]()
+            self._run._publish_pending()  # what it logged, even if the run is paused
+            return command.name
+        if command.verb == "pause":
+            if self.is_stopping:
+                raise Refusal("the run is stopping")
+            self.is_paused, self._held_at = True, time.monotonic()
+            _tell(f"{self._run.name} was paused from the app at step {step:,}")
+            return "paused"
+        if command.verb == "resume":
+            self.is_paused = False
+            _tell(f"{self._run.name} goes on")
+            return "resumed"
+        if command.verb == "stop":
+            self.is_paused, self.is_stopping = False, True
+            return "asked to stop"
+        raise Refusal(f'this rollscope knows no command "{command.verb}"; upgrade the trainer\'s')
+
+    def _end_needless_pause(self, step: int) -> None:
+        if self._run._refusal:
+            self.is_paused = False
+            return
+        if self._run._signalled:
+            why = "on SIGTERM"  # so that the program's own handler can have its checkpoint
+        elif time.monotonic() - self._held_at > PAUSE_OUTLIVES_APP_SECONDS:
+            why = "because no app is watching any more"
+            warn(f"the paused run {self._run.name} goes on, {why}")
+        else:
+            return
+        self.is_paused = False
+        self._answer(Command("", "", "resume"), step, f"resumed {why}")
+
+    def _answer(
+        self, command: Command, step: int, done: str, error: Exception | None = None
+    ) -> None:
+        refusal = "" if error is None else storable(_reason(error)[:2_000])
+        data = {"id": command.id[:64], "verb": command.verb[:64], "refusal": refusal}
+        text = done or f"{command.name or command.verb} refused: {refusal}"
+        if error is not None and not isinstance(error, Refusal):
+            text += "\n\n" + "".join(traceback.format_exception(error))[-10_000:]
+        self._note(step, "command", text[:20_000], data)
+
+    def _announce(self) -> None:
+        names = list(self._actions)
+        text = "takes commands" + (f", and offers {', '.join(names)}" if names else "")
+        self._note(None, "control", text, {"life": self._run._start.life, "actions": names})
+
+    def _note(self, step: int | None, kind: str, text: str, data: object) -> None:
+        if not self._run._refusal:
+            self._run._journal.add(Note(now(), step, kind, "", storable(text), data), True)
+
+
+class Refusal(Exception):
+    """A command that is not carried out, with the reason for the app to show."""
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Refusal):
+        return str(error)
+    return traceback.format_exception_only(error)[-1].strip()
+
+
+def _tell(message: str) -> None:
+    with contextlib.suppress(Exception):  # a closed terminal must not end the run
+        print(f"rollscope: {message}", file=sys.stderr, flush=True)
