@@ -7,22 +7,30 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from rollscope.config import ConfigError
 from rollscope.errors import LoadError, reason
 from rollscope.session.journal_run import JournalRun
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Progress, Session
+from rollscope_app.config.files import KINDS, ConfigFiles
 from rollscope_app.plots.figure import save_figure
 from rollscope_app.view import View
 from rollscope_app.window.settings import Settings
-from rollscope_app.window.tasks import Tasks
 
 _SESSIONS = "Sessions (*.rollscope)"
 
 
 class Files:
-    def __init__(self, parent: QWidget, session: Session, view: View, settings: Settings) -> None:
+    def __init__(
+        self,
+        parent: QWidget,
+        session: Session,
+        view: View,
+        settings: Settings,
+        configs: ConfigFiles,
+    ) -> None:
         self.target: Path | None = None  # where Save writes
-        self.tasks = Tasks(parent)
+        self.configs, self.tasks = configs, configs.tasks
         self._parent, self._session, self._view, self._settings = parent, session, view, settings
         self._saved_versions: dict[LoadedRun, int] = {}
 
@@ -36,15 +44,18 @@ class Files:
         self.tasks.shut_down()
 
     def open(self, paths: Sequence[Path], step: str | None = None) -> None:
-        """Add the runs in `paths`. One that fails is named in the banner, and the others open."""
+        """Add runs, and edit config files. A path that fails is named in the banner."""
         for path in paths:
+            if self.configs.takes(path):
+                self.configs.open(path, partial(self._opened, path, False))
+                continue
             is_first = not self._session.runs and not self.tasks.is_busy
             work = partial(self._session.open, path, step=step)
             self.tasks.start(f"Opening {path.name}", work, partial(self._opened, path, is_first))
 
     def _opened(self, path: Path, is_first: bool, error: BaseException | None) -> None:
         if error is not None:
-            named = isinstance(error, LoadError)
+            named = isinstance(error, LoadError | ConfigError)
             self._session.report(str(error) if named else f"{path}: {reason(error)}")
         else:
             self._settings.remember(path)
@@ -54,7 +65,7 @@ class Files:
         self._view.touch()
 
     def ask_open(self) -> None:
-        dialog = self._dialog("Open", self.open, f"All files (*);;{_SESSIONS}")
+        dialog = self._dialog("Open", self.open, f"All files (*);;{_SESSIONS};;{KINDS}")
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
         dialog.open()
 
@@ -65,13 +76,19 @@ class Files:
         dialog.open()
 
     def save(self) -> None:
-        if self.target is None:
+        """The config file that is shown, else the session."""
+        if self.configs.shown is not None:
+            self.configs.save()
+        elif self.target is None:
             self.ask_save_as()
         else:
             self.save_as(self.target)
 
     def ask_save_as(self) -> None:
-        self._ask_target("Save the session", _SESSIONS, "rollscope", self.save_as)
+        if self.configs.shown is not None:
+            self.configs.ask_save_as()
+        else:
+            self._ask_target("Save the session", _SESSIONS, "rollscope", self.save_as)
 
     def save_as(self, path: Path) -> None:
         self._session.layout = self._view.layout()
@@ -115,6 +132,9 @@ class Files:
             self._session.forget_paths()
             self._view.restore({})
             self.target = None
+
+    def may_quit(self) -> bool:
+        return self.configs.may_discard() and self.may_discard(self._session.runs)
 
     def may_discard(self, runs: list[LoadedRun]) -> bool:
         """Asks first if some of their points are on no disk."""

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO
 
 from rollscope.demo.launch import demo_command, missing_packages
@@ -31,18 +32,21 @@ class Launches:
         if problem := missing_packages():
             self._session.report(problem)
             return
-        if self._url is None:  # it cannot reach this window, so follow its journal
-            self._session.watch(places.launched_runs())
         self.start("The demo", demo_command("ppo", places.launched_runs()))
 
-    def start(self, label: str, command: Sequence[str], detached: bool = True) -> None:
+    def start(
+        self, label: str, command: Sequence[str], detached: bool = True, folder: Path | None = None
+    ) -> None:
         """Unless `detached`, it shares the terminal, and Ctrl-C there stops it too."""
+        if self._url is None and detached:  # it cannot reach this window, so follow its journal
+            self._session.watch(places.launched_runs())
         environment = os.environ | ({"ROLLSCOPE_URL": self._url} if self._url else {})
         # A file, because a pipe would break under the trainer when the window closes.
         errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             process = subprocess.Popen(
                 command,
+                cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL if detached else None,

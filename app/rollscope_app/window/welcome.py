@@ -38,7 +38,10 @@ class Welcome(QWidget):
                 Label("Put these lines in your training script. Its plots appear here as it runs."),
                 self.code,
                 row(self.demo_button, self.open_button, None, self.copy_button),
-                Label("You can also drop a run folder or a .rollscope file here.", "muted"),
+                Label(
+                    "You can also drop a run folder, a .rollscope file or a config file here.",
+                    "muted",
+                ),
                 spacing=16,
                 margins=(28, 26, 28, 24),
             )

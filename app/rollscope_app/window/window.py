@@ -9,8 +9,13 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabBar
 
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
+from rollscope.session.steering import Commands
 from rollscope_app import places
 from rollscope_app.application import application, palette
+from rollscope_app.config.bar import SteeringBar
+from rollscope_app.config.files import ConfigFiles
+from rollscope_app.config.menu import ConfigMenu
+from rollscope_app.config.panel import ConfigPanel
 from rollscope_app.events.panel import EventsPanel
 from rollscope_app.metrics.panel import MetricsPanel
 from rollscope_app.plots.panel import PlotsPanel
@@ -25,6 +30,7 @@ from rollscope_app.window.launches import Launches
 from rollscope_app.window.menus import Menus
 from rollscope_app.window.settings import Settings
 from rollscope_app.window.status import Status
+from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
 
 _TICK_MILLISECONDS = 20
@@ -38,7 +44,12 @@ class Window(QMainWindow):
         self.settings = Settings()
         self.session, self.view = Session(), View(theme_name=self.settings.theme)
         self.feed = LiveFeed(self.session, listen, places.received_runs())
-        self.files = Files(self, self.session, self.view, self.settings)
+        receiver = self.feed.receiver
+        self.commands = Commands(self.session, receiver.send if receiver else None)
+        self.config = ConfigPanel(self.session, self.view, self.commands)
+        self.steering = SteeringBar(self.session, self.view, self.commands)
+        configs = ConfigFiles(self.config, Tasks(self), self._show_config)
+        self.files = Files(self, self.session, self.view, self.settings, configs)
         self.launches = Launches(self.session, self.feed.url)
         self.runs = RunsPanel(self.session, self.view)
         self.metrics = MetricsPanel(self.session, self.view)
@@ -47,6 +58,7 @@ class Window(QMainWindow):
             "Plots": self.plots,
             "Throughput": ThroughputPanel(self.session, self.view),
             "Replay": ReplayPanel(self.session, self.view),
+            "Config": self.config,
             "Events": EventsPanel(self.session, self.view),
         }
         self.banner = Banner(self.session, self.view)
@@ -56,6 +68,9 @@ class Window(QMainWindow):
         self.welcome.open_button.clicked.connect(self.files.ask_open_folder)
         self._lay_out()
         self.menus = Menus(self)
+        self.config_menu = ConfigMenu(
+            self.menuBar(), self.config, configs, self.steering, self.launches.start
+        )
         self.setAcceptDrops(True)
         room = app.primaryScreen().availableSize()
         self.resize(min(room.width(), 1500), min(room.height(), 920))
@@ -82,9 +97,10 @@ class Window(QMainWindow):
         side.addWidget(self.runs)
         side.addWidget(self.metrics)
         side.setSizes([300, 520])
-        tabs = holder(row(self.tab_bar, None, margins=(18, 0, 12, 0)), "tabs")
+        tabs = holder(row(self.tab_bar, None, self.steering, margins=(18, 0, 12, 0)), "tabs")
         self._workspace = QSplitter(handleWidth=1, childrenCollapsible=False)
-        self._workspace.addWidget(holder(column(side), "side"))
+        self._side = holder(column(side), "side")
+        self._workspace.addWidget(self._side)
         self._workspace.addWidget(holder(column(tabs, self._tab_pages, spacing=0)))
         self._workspace.setStretchFactor(1, 1)
         self._workspace.setSizes([270, 1200])
@@ -100,6 +116,8 @@ class Window(QMainWindow):
     def tick(self) -> None:
         """Refresh what is visible, if the runs, the view or the second have changed."""
         self.files.poll()
+        for settled in self.commands.poll():
+            self.view.say(str(settled))
         runs, now = self.session.runs, time.monotonic()
         seen = (self.view.version, [(run, run.version) for run in runs], int(now))
         is_calm_due = now >= self._calm_until
@@ -108,7 +126,9 @@ class Window(QMainWindow):
         by_user, self._seen = seen[0] != self._seen[0], seen
         if self._theme_name != self.view.theme_name:
             self._apply_theme()
-        self._pages.setCurrentWidget(self._workspace if runs else self.welcome)
+        is_empty = not runs and not self.config.subjects.files
+        self._pages.setCurrentWidget(self.welcome if is_empty else self._workspace)
+        self._side.setVisible(bool(runs))
         if self.view.wanted_plot is not None:
             self.tab_bar.setCurrentIndex(0)
         panel = self._tab_pages.currentWidget()
@@ -119,9 +139,19 @@ class Window(QMainWindow):
             self._calm_until = now + _CALM_SECONDS
             self.launches.poll()
             self.welcome.show_starting(self.launches.is_running)
-            for calm in (self.runs, self.metrics, self.banner, self.status, self.menus):
+            for calm in (self.runs, self.metrics, self.steering, self.banner, self.status):
                 calm.refresh()
+            self._refresh_menus()
             self.setWindowTitle(self.files.title())
+
+    def _refresh_menus(self) -> None:
+        self.menus.refresh()
+        self.config_menu.refresh()
+        for name in ("Save", "Save as…") if self.files.configs.shown else ():
+            self.menus.actions[name].setEnabled(True)
+
+    def _show_config(self) -> None:
+        self.tab_bar.setCurrentIndex(self._tab_pages.indexOf(self.config))
 
     def _apply_theme(self) -> None:
         self._theme_name = self.settings.theme = self.view.theme_name
@@ -136,7 +166,7 @@ class Window(QMainWindow):
         event.accept()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if event.spontaneous() and not self.files.may_discard(self.session.runs):
+        if event.spontaneous() and not self.files.may_quit():
             event.ignore()
             return
         self._timer.stop()

@@ -1,0 +1,1 @@
+"""The Config tab: the editor, and steering."""

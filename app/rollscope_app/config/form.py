@@ -1,0 +1,220 @@
+"""The form: a row for each field, made as it comes near the screen."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from rollscope.config._checking import choices_of, kinds_of
+from rollscope.config._draft import Draft, Field
+from rollscope.config._errors import KeyPath, dotted
+from rollscope.config._plain import ABSENT, lookup, same
+from rollscope.config._typed import show_value
+from rollscope.config._versions import brief
+from rollscope.text import one_line
+from rollscope_app.config.inputs import Choice, Typing, restyle
+from rollscope_app.config.subjects import Baseline, Subject
+from rollscope_app.view import matches
+from rollscope_app.widgets import Card, Hint, Label, ShortLabel, column, row, scrolling, tooltip
+
+_ROWS_AT_A_TIME = 40
+_INPUT_WIDTH = 260
+
+
+def _options(field: Field) -> list[str]:
+    """What a drop-down offers; nothing if the field takes more than those."""
+    kinds, choices = kinds_of(field.schema), choices_of(field.schema)
+    if kinds - {"null"} == {"boolean"} and not field.schema.get("x-hint"):
+        choices = [True, False]
+    elif "enum" not in field.schema:
+        return []
+    return [show_value(choice, field.schema) for choice in choices] + [""] * ("null" in kinds)
+
+
+class Row(QWidget):
+    def __init__(self, field: Field, form: "Form") -> None:
+        super().__init__()
+        self.field, self._form = field, form
+        self._options = _options(field)
+        self._typed: tuple[str, str] | None = None  # the user's spelling, and ours of it
+        self.input: Choice | QLineEdit
+        self.typing: Typing
+        if self._options:
+            self.input = Choice()
+            self.input.activated.connect(self._commit)
+        else:
+            self.input = QLineEdit()
+            self.input.setMaxLength(1 << 20)
+            self.input.textEdited.connect(lambda _: self.typing.typed())
+            self.input.returnPressed.connect(lambda: self.typing.flush())
+        self.typing = Typing(self.input, self._commit)
+        self.input.setFixedWidth(_INPUT_WIDTH)
+        self.input.setAccessibleName(dotted(field.path))
+        self.input.installEventFilter(self)
+        self.badge = Label("live", "badge")
+        self.note = Label("", "note")
+        self.note.setWordWrap(True)
+        self.note.setFixedWidth(_INPUT_WIDTH)
+        name = row(ShortLabel(field.label, "title"), self.badge, None)
+        about = Label(field.help[:500], "muted")
+        about.setWordWrap(True)
+        words = column(name, about, None, spacing=2) if field.help else column(name, None)
+        words.setContentsMargins(0, 0 if field.help else 6, 0, 0)
+        if not field.help:
+            about.deleteLater()
+        layout = row(words, column(self.input, self.note, None, spacing=3), spacing=16)
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+
+    def show_state(self, subject: Subject, baseline: Baseline | None) -> None:
+        draft, path = subject.draft, self.field.path
+        value, before = lookup(draft.data, path), lookup(draft.base, path)
+        is_live = subject.is_steerable and bool(self.field.schema.get("x-live"))
+        self.badge.setVisible(is_live)
+        if not self.typing.is_going_on:
+            self._show_value(draft)
+        note, tone = "", "fixed" if subject.is_steerable and not is_live else ""
+        if fault := draft.fault_at(path):
+            note, tone = fault, "bad"
+        elif not same(value, before):
+            note = f"was {brief(before)}" + (" · for a new run only" if tone else "")
+            tone = "changed"
+        elif baseline is not None:
+            note = f"{baseline.name}: {brief(lookup(baseline.data, path))}"
+        self.note.setText(one_line(note[:400]))
+        self.note.setVisible(bool(note))
+        restyle(self.note, tone)
+        restyle(self.input, tone)
+
+    def _show_value(self, draft: Draft) -> None:
+        value, mistake = lookup(draft.data, self.field.path), draft.mistakes.get(self.field.path)
+        text = "" if value is ABSENT else show_value(value, self.field.schema)
+        if isinstance(self.input, Choice):
+            texts = list(dict.fromkeys([*self._options, text]))
+            self.input.offer(texts, texts.index(text))
+            return
+        if mistake is not None:
+            text = mistake.text
+        elif self._typed is not None and self._typed[1] == text and self.input.hasFocus():
+            text = self._typed[0]  # "0.000" must not turn into "0.0" under the fingers
+        if self.input.text() != text:
+            self.input.setText(text)
+            self.input.setCursorPosition(len(text) if self.input.hasFocus() else 0)
+        self.input.setPlaceholderText("unset" if value is ABSENT else "none")
+        self.input.setToolTip(tooltip(text[:2_000]) if len(text) > 32 else "")
+
+    def _commit(self) -> None:
+        text = self.input.currentText() if isinstance(self.input, Choice) else self.input.text()
+        if (draft := self._form.draft) is not None:
+            draft.type_into(self.field.path, text)
+            value = lookup(draft.data, self.field.path)
+            is_taken = value is not ABSENT and self.field.path not in draft.mistakes
+            self._typed = (text, show_value(value, self.field.schema)) if is_taken else None
+            self._form.changed()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.FocusIn:
+            self._form.focused = self.field.path
+            self._form.changed()
+        return False
+
+
+class Form(Card):
+    def __init__(self, changed: Callable[[], None]) -> None:
+        super().__init__()
+        self.changed = changed
+        self.draft: Draft | None = None
+        self.focused: KeyPath | None = None
+        self.rows: dict[KeyPath, Row] = {}
+        self.hint = Hint()
+        self._fields: list[Field] = []
+        self._shown: tuple[Subject, Baseline | None] | None = None
+        self._widgets: list[QWidget] = []
+        self._list = column(spacing=13)
+        self.area = scrolling(column(self._list, self.hint, None, margins=(17, 8, 14, 16)))
+        page = self.area.widget()
+        assert page is not None
+        page.setObjectName("sheet")
+        self.area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.area.verticalScrollBar().valueChanged.connect(self._scrolled)
+        self.setLayout(column(self.area, margins=(1, 6, 3, 6)))
+
+    def flush(self) -> None:
+        for one in list(self.rows.values()):
+            one.typing.flush()
+
+    def show_subject(self, subject: Subject, search: str, baseline: Baseline | None) -> None:
+        """With a `baseline`, only what differs from it, or is being edited."""
+        draft = subject.draft
+        fields = [
+            field
+            for field in draft.fields(baseline.data if baseline else None)
+            if matches(f"{dotted(field.path)} {field.help} {field.section}", search)
+            and (baseline is None or self._differs(draft, field.path, baseline))
+        ]
+        self._shown = subject, baseline
+        if draft is not self.draft or [f[:4] for f in fields] != [f[:4] for f in self._fields]:
+            self._start_again(draft, fields)
+        else:
+            self._fields = fields
+            for field in fields[: len(self.rows)]:
+                self.rows[field.path].field = field
+        for one in self.rows.values():
+            one.show_state(subject, baseline)
+        self.area.setEnabled(() not in draft.mistakes)
+        self.hint.setVisible(not fields)
+        if search:
+            self.hint.setText("No field matches. Clear the search to see them all.")
+        elif baseline is not None:
+            self.hint.setText(f"Nothing differs from {one_line(baseline.name)}.")
+        else:
+            self.hint.setText("No fields yet. Type them in the text view.")
+
+    def _differs(self, draft: Draft, path: KeyPath, baseline: Baseline) -> bool:
+        value = lookup(draft.data, path)
+        is_same = same(value, lookup(baseline.data, path)) and same(value, lookup(draft.base, path))
+        is_in_use = path in self.rows and self.rows[path].input.hasFocus()
+        return not is_same or path in draft.mistakes or is_in_use
+
+    def _start_again(self, draft: Draft, fields: list[Field]) -> None:
+        is_same_draft, count = draft is self.draft, len(self.rows)
+        had_focus = next((p for p, one in self.rows.items() if one.input.hasFocus()), None)
+        if is_same_draft:
+            self.flush()
+        widgets, self._widgets, self.rows, self._fields = self._widgets, [], {}, []
+        for widget in widgets:
+            widget.setEnabled(False)
+        for widget in widgets:
+            self._list.removeWidget(widget)
+            widget.hide()
+            widget.deleteLater()
+        if not is_same_draft:
+            self.focused, had_focus = None, None
+            self.area.verticalScrollBar().setValue(0)
+        self.draft, self._fields = draft, fields
+        self._add_rows(max(count if had_focus else 0, _ROWS_AT_A_TIME))
+        if had_focus in self.rows:
+            self.rows[had_focus].input.setFocus()
+
+    def _add_rows(self, count: int) -> None:
+        assert self._shown is not None
+        first = len(self.rows)
+        for place, field in enumerate(self._fields[first : first + count], first):
+            if field.section != (self._fields[place - 1].section if place else ""):
+                is_group = len(field.path) == 1 or "." in field.label
+                words = field.section.replace("_", " ").upper() if is_group else field.section
+                heading = ShortLabel(words or "OTHER", "section")
+                heading.setMinimumHeight(28)
+                heading.setAlignment(Qt.AlignmentFlag.AlignBottom)
+                self._add(heading)
+            one = self.rows[field.path] = Row(field, self)
+            self._add(one)
+            one.show_state(*self._shown)
+
+    def _add(self, widget: QWidget) -> None:
+        self._widgets.append(widget)
+        self._list.addWidget(widget)
+
+    def _scrolled(self, position: int) -> None:
+        if self._shown and position >= self.area.verticalScrollBar().maximum() - self.height():
+            self._add_rows(_ROWS_AT_A_TIME)

@@ -1,0 +1,242 @@
+"""The Config tab: the selected run's config or an open file, as a form or as text."""
+
+from PySide6.QtWidgets import QButtonGroup, QLineEdit, QPushButton, QStackedWidget, QWidget
+
+from rollscope.config._document import Document
+from rollscope.config._errors import ConfigError
+from rollscope.config._plain import diff
+from rollscope.config._versions import brief, evaluation_data
+from rollscope.session.session import Session
+from rollscope.session.steering import Commands
+from rollscope.text import one_line
+from rollscope_app.config.form import Form
+from rollscope_app.config.inputs import Choice
+from rollscope_app.config.preview import Preview
+from rollscope_app.config.side import History, Pending
+from rollscope_app.config.subjects import (
+    Baseline,
+    Subject,
+    Subjects,
+    check_with,
+    checkers,
+    schema_for,
+)
+from rollscope_app.config.text import Text
+from rollscope_app.view import View
+from rollscope_app.widgets import Hint, Label, Panel, column, holder, row
+
+_NO_CONFIG = (
+    "This run has no config. Give it one with rollscope.init(config=...).\n"
+    "To edit a YAML, JSON or TOML file, drop it here or use File > Open."
+)
+
+
+class ConfigPanel(Panel):
+    def __init__(self, session: Session, view: View, commands: Commands) -> None:
+        super().__init__(session, view)
+        self.commands = commands
+        self.subjects = Subjects()
+        self.subject: Subject | None = None
+        self._file: Subject | None = None  # shown instead of the selected run
+        self._chosen_run = view.chosen_run
+        self._runs_before_launch: set[str] | None = None
+        self._baseline_name = ""
+        self._drawn: tuple[object, ...] = ()
+        self._failed: tuple[object, str] = (None, "")
+        self.form, self.text = Form(view.touch), Text(view.touch)
+        self.preview, self.history = Preview(), History()
+        self.pending = Pending(session, commands, view.touch)
+        self.pending.revert_button.clicked.connect(self.revert)
+        self.hint = Hint()
+        self._editors = QStackedWidget()
+        self._editors.addWidget(self.form)
+        self._editors.addWidget(self.text)
+        cards = column(self.preview, self.pending, self.history, None, spacing=10)
+        cards.setStretch(0, 100)
+        cards.setStretch(2, 100)
+        cards.setStretch(3, 1)
+        self._side = holder(cards)
+        self._side.setFixedWidth(360)
+        self._body = holder(column(self._tools(), row(self._editors, self._side, spacing=10)))
+        layout = column(self._file_bar(), self._body, self.hint, margins=(14, 10, 12, 10))
+        layout.setStretch(1, 1)
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
+
+    def _file_bar(self) -> QWidget:
+        self.source, self.checker = Choice(), Choice()
+        self.source.setMinimumContentsLength(24)
+        self.source.activated.connect(self._choose_source)
+        self.checker.activated.connect(self._choose_checker)
+        self.close_button = QPushButton("Close file")
+        self._of_file = holder(row(Label("Check as", "muted"), self.checker, self.close_button))
+        self._files = holder(row(self.source, None, self._of_file))
+        return self._files
+
+    def _tools(self) -> QWidget:
+        self.search = QLineEdit(placeholderText="Search fields", clearButtonEnabled=True)
+        self.search.setMaximumWidth(260)
+        self.search.textChanged.connect(lambda _: self.view.touch())
+        self.form_button, self.text_button = QPushButton("Form"), QPushButton("YAML")
+        self.evaluation_button = QPushButton("Evaluation")
+        self.evaluation_button.setToolTip("The config that evaluation runs with")
+        self.changed_button = QPushButton("Only changed")
+        modes = self.form_button, self.text_button, self.evaluation_button
+        group = QButtonGroup(self)
+        for button in (*modes, self.changed_button):
+            button.setCheckable(True)
+            button.toggled.connect(lambda _: self.flush())
+        for button in modes:
+            group.addButton(button)
+        self.form_button.setChecked(True)
+        self.baseline = Choice()
+        self.baseline.setMinimumContentsLength(12)
+        self.baseline.activated.connect(self._choose_baseline)
+        self.save_as_button = QPushButton("Save as…")
+        self.launch_button = QPushButton("Launch as new run…")
+        left = self.search, *modes, self.changed_button, self.baseline
+        return holder(row(*left, None, self.save_as_button, self.launch_button, spacing=6))
+
+    def show_file(self, subject: Subject | None) -> None:
+        """None goes back to the selected run."""
+        self.flush()
+        self._file, self._chosen_run = subject, self.view.chosen_run
+
+    def await_run(self) -> None:
+        """Turn to the next run that starts: it has just been launched from here."""
+        self._runs_before_launch = {run.uid for run in self.session.runs}
+
+    def flush(self) -> None:
+        """Take what is still being typed."""
+        self.form.flush()
+        self.text.typing.flush()
+        self.view.touch()
+
+    def apply(self) -> None:
+        self.flush()
+        if self.subject is not None and self.subject.may_apply(self.session, self.commands):
+            self.subject.apply(self.session, self.commands)
+
+    def revert(self) -> None:
+        self._do("revert")
+
+    def undo(self) -> None:
+        self._do("undo")
+
+    def redo(self) -> None:
+        self._do("redo")
+
+    def _do(self, what: str) -> None:
+        self.flush()
+        if self.subject is not None:
+            getattr(self.subject.draft, what)()
+
+    def shut_down(self) -> None:
+        self.flush()
+
+    def refresh(self) -> None:
+        subject = self._wanted()
+        if subject is not self.subject:
+            self.flush()
+            self.subject = subject
+        self._show_file_bar()
+        self._body.setVisible(subject is not None)
+        self.hint.setVisible(subject is None)
+        if subject is None:
+            return
+        baselines = subject.baselines(self.session)
+        names = [baseline.name for baseline in baselines]
+        place = names.index(self._baseline_name) if self._baseline_name in names else 0
+        is_comparing = self.changed_button.isChecked() and self.form_button.isChecked()
+        self.changed_button.setEnabled(self.form_button.isChecked())
+        self.baseline.setVisible(is_comparing)
+        self.baseline.offer([f"from {name}" for name in names], place)
+        baseline = baselines[place] if is_comparing else None
+        look = self.search.text(), self.view.theme_name, self.text_button.isChecked(), baseline
+        state = subject, subject.draft.revision, subject.is_steerable, self.form_button.isChecked()
+        # Points arrive many times a second, and change none of this.
+        if (drawn := (*state, *look)) != self._drawn:
+            self._drawn = drawn
+            self._show_editor(subject, baseline)
+        sent = [(one.command.id, one.state) for one in self.commands.sent]
+        self.pending.show_if_new(subject, (drawn, sent))
+        self.preview.show_subject(subject, self.form.focused, self.view.theme)
+        self.history.setVisible(subject.run is not None)
+        self.history.show_subject(subject)
+
+    def _wanted(self) -> Subject | None:
+        if (before := self._runs_before_launch) is not None:
+            new = [run for run in self.session.runs if run.is_live and run.uid not in before]
+            if new:
+                self.view.chosen_run, self._runs_before_launch = new[0].uid, None
+        files, run = self.subjects.files, self.view.selected_run(self.session)
+        if self._chosen_run != self.view.chosen_run or self._file not in files:
+            self._file, self._chosen_run = None, self.view.chosen_run
+        if self._file is None and run is None and files:
+            self._file = files[-1]
+        if self._file is not None:
+            return self._file
+        self.hint.setText(_NO_CONFIG if run else "Select a run, or open a config file.")
+        if run is None:
+            return None
+        if self._failed[0] != run.uid:
+            try:
+                return self.subjects.of_run(run)
+            except ConfigError as error:
+                self._failed = run.uid, one_line(error.faults[0].message)
+        self.hint.setText(f"The editor cannot show this config: it {self._failed[1]}")
+        return None
+
+    def _show_editor(self, subject: Subject, baseline: Baseline | None) -> None:
+        draft, theme, search = subject.draft, self.view.theme, self.search.text()
+        self.text_button.setText(draft.document.format.upper())
+        derived = evaluation_data(draft.data)
+        self.evaluation_button.setVisible(derived is not None)
+        if derived is None and self.evaluation_button.isChecked():
+            self.form_button.setChecked(True)
+        self._editors.setCurrentWidget(self.form if self.form_button.isChecked() else self.text)
+        if self.form_button.isChecked():
+            self.form.show_subject(subject, search, baseline)
+        elif self.text_button.isChecked() or derived is None:
+            self.text.show_draft(draft, theme, search)
+        else:
+            lines = ["The config that evaluation runs with. It differs from training in:"] + [
+                one_line(f"  {change.key}: {brief(change.new)}, not {brief(change.old)}")
+                for change in diff(draft.data, derived)
+                if change.path[0] not in ("evaluation_overrides", "evaluation_config")
+            ]
+            heading = "".join(f"# {line}\n" for line in lines)
+            self.text.show_fixed(f"{heading}\n{Document.from_data(derived).text}", theme, search)
+
+    def _sources(self) -> list[Subject | None]:
+        return [*([None] if self.session.runs else []), *self.subjects.files]
+
+    def _show_file_bar(self) -> None:
+        self._files.setVisible(bool(self.subjects.files))
+        self._of_file.setVisible(self._file is not None)
+        if not self.subjects.files:
+            return
+        sources = self._sources()
+        names = [s.name + " •" * s.draft.is_edited if s else "The selected run" for s in sources]
+        self.source.offer(names, sources.index(self._file) if self._file in sources else 0)
+        if self._file is not None:
+            names = list(dict.fromkeys(["", *checkers(self.session), self._file.checked_as]))
+            self.checker.offer(
+                [n or "any config" for n in names], names.index(self._file.checked_as)
+            )
+
+    def _choose_source(self, place: int) -> None:
+        self.show_file(self._sources()[place])
+
+    def _choose_checker(self, place: int) -> None:
+        known = checkers(self.session)
+        if self._file is not None and place <= len(known):
+            self.flush()
+            self._file.checked_as = ["", *known][place]
+            check_with(self._file.draft, schema_for(known.get(self._file.checked_as)))
+            self.form.draft = None  # so that its widgets are made again, to the new types
+
+    def _choose_baseline(self, place: int) -> None:
+        if self.subject is not None:
+            self._baseline_name = self.subject.baselines(self.session)[place].name
+            self.view.touch()

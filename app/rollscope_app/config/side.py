@@ -1,0 +1,151 @@
+"""The cards beside the form: what is about to change, and what has."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMenu, QPushButton, QVBoxLayout, QWidget
+
+from rollscope.config._errors import dotted
+from rollscope.config._plain import lookup
+from rollscope.config._versions import brief, overlap
+from rollscope.session.session import Session
+from rollscope.session.steering import Commands, is_steerable
+from rollscope.text import one_line, plural
+from rollscope_app.config.inputs import restyle
+from rollscope_app.config.subjects import Subject
+from rollscope_app.widgets import Card, Label, column, holder, row, scrolling
+
+Line = tuple[str, str]  # the text and its tone
+_MOST_CHANGES = 8
+_MOST_VERSIONS = 100
+_TONES = {"pending": "waiting", "applied": "good", "refused": "bad", "unanswered": "bad"}
+
+
+class Lines(QWidget):
+    def __init__(self, spacing: int = 5) -> None:
+        super().__init__()
+        self.lines: list[Line] = []
+        self._list: QVBoxLayout = column(spacing=spacing)
+        self._labels: list[Label] = []
+        self.setLayout(self._list)
+
+    def show_lines(self, lines: Sequence[Line]) -> None:
+        if list(lines) == self.lines:
+            return
+        self.lines = list(lines)
+        while len(self._labels) < len(lines):
+            self._labels.append(label := Label("", "line"))
+            label.setWordWrap(True)
+            label.setMinimumWidth(1)
+            label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            self._list.addWidget(label)
+        for place, label in enumerate(self._labels):
+            text, tone = lines[place] if place < len(lines) else ("", "")
+            label.setText(one_line(text.replace("\n", "; ")[:400]))
+            label.setVisible(bool(text))
+            restyle(label, tone)
+
+
+class Pending(Card):
+    def __init__(self, session: Session, commands: Commands, changed: Callable[[], None]) -> None:
+        super().__init__()
+        self._session, self._commands, self._changed = session, commands, changed
+        self._subject: Subject | None = None
+        self._stamp: object = None
+        self.title = Label("", "title")
+        self.changes, self.answers = Lines(), Lines()
+        self.apply_button = QPushButton()
+        self.apply_button.setObjectName("primary")
+        self.revert_button = QPushButton("Revert")
+        self.targets_button = QPushButton("Also to…")
+        self.targets = QMenu(self)
+        self.targets.aboutToShow.connect(self._fill_targets)
+        self.targets_button.setMenu(self.targets)
+        buttons = row(self.apply_button, self.revert_button, None, self.targets_button)
+        self.setLayout(
+            column(self.title, self.changes, buttons, self.answers, margins=(13, 10, 13, 12))
+        )
+
+    def show_if_new(self, subject: Subject, state: object) -> None:
+        """`state` stands for the draft and the commands."""
+        targets = subject.targets(self._session)
+        steerable = sum(map(is_steerable, self._session.runs))
+        stamp = state, targets, steerable, subject.run and subject.run.is_live
+        if stamp == self._stamp:
+            return
+        self._stamp, self._subject, is_file = stamp, subject, subject.run is None
+        self.title.setText("Unsaved changes" if is_file else "Pending changes")
+        self.changes.show_lines(_changes(subject))
+        many = f"Apply to {plural(len(targets), 'run')}" if len(targets) > 1 else "Apply"
+        self.apply_button.setText("Save" if is_file else many)
+        self.apply_button.setVisible(is_file or subject.is_steerable)
+        self.apply_button.setEnabled(
+            subject.draft.is_edited and not subject.draft.mistakes
+            if is_file
+            else subject.may_apply(self._session, self._commands)
+        )
+        self.revert_button.setEnabled(subject.draft.is_edited)
+        self.targets_button.setVisible(subject.is_steerable and steerable > 1)
+        uids = {subject.run.uid, *subject.also} if subject.run else set()
+        sent = [one for one in self._commands.sent if one.uid in uids][-max(len(uids), 3) :]
+        self.answers.show_lines([(str(one), _TONES[one.state]) for one in reversed(sent)])
+        self.answers.setVisible(bool(sent))
+
+    def _fill_targets(self) -> None:
+        self.targets.clear()
+        if (subject := self._subject) is None:
+            return
+        others = [r for r in self._session.runs if r is not subject.run and is_steerable(r)]
+        for text, uids in (("All live runs", [r.uid for r in others]), ("No other run", [])):
+            self.targets.addAction(text).triggered.connect(partial(self._choose, frozenset(uids)))
+        self.targets.addSeparator()
+        for run in others:
+            action = self.targets.addAction(one_line(run.name).replace("&", "&&"))
+            action.setCheckable(True)
+            action.setChecked(run.uid in subject.also)
+            action.triggered.connect(partial(self._choose, subject.also ^ {run.uid}))
+
+    def _choose(self, uids: frozenset[str], checked: bool = False) -> None:
+        if self._subject is not None:
+            self._subject.also = uids
+            self._changed()
+
+
+def _changes(subject: Subject) -> list[Line]:
+    draft, live = subject.draft, subject.live_edits()
+    lines = []
+    for path, mistake in draft.mistakes.items():
+        typed = f"{dotted(path)}   {brief(lookup(draft.base, path))} → {mistake.text[:40]}   "
+        lines.append(((typed if path else "") + mistake.message, "bad"))
+    lines += [(str(fault), "bad") for fault in draft.faults]
+    for change in (change for change in draft.changes if change.path not in draft.mistakes):
+        text = f"{change.key}   {brief(change.old)} → {brief(change.new)}"
+        is_later = subject.is_steerable and not any(overlap(change.path, path) for path in live)
+        lines.append((f"{text}   for a new run only", "muted") if is_later else (text, ""))
+    if len(lines) > _MOST_CHANGES:
+        lines[_MOST_CHANGES:] = [(f"and {len(lines) - _MOST_CHANGES:,} more", "muted")]
+    if subject.run is None:
+        return lines or [("Only the text differs." if draft.is_edited else "None.", "muted")]
+    if subject.is_steerable:
+        if not lines and not any(field.schema["x-live"] for field in draft.fields()):
+            return [('No field is live. Name some with init(live=["lr"]).', "muted")]
+        return lines or [("Edit a field marked live, then apply it.", "muted")]
+    why = "Start it with init(control=True) to steer it." if subject.run.is_live else ""
+    return [*lines, (f"Edits can be saved, or launched as a new run. {why}".strip(), "muted")]
+
+
+class History(Card):
+    def __init__(self) -> None:
+        super().__init__()
+        self.versions = Lines(spacing=2)
+        area = scrolling(column())
+        area.setWidget(holder(column(self.versions, None), "sheet"))
+        self.setLayout(column(Label("History", "title"), area, spacing=2, margins=(13, 10, 4, 8)))
+
+    def show_subject(self, subject: Subject) -> None:
+        lines: list[Line] = []
+        for version in reversed(subject.control.versions[-_MOST_VERSIONS:]):
+            tone = "version" if lines else "newest"
+            lines += [(f"v{version.number} · step {version.step:,}", tone), (version.label, "what")]
+        self.versions.show_lines(lines)
