@@ -92,7 +92,7 @@ class SteeringBar(Panel):
             "own way. This cannot be taken back."
         )
         stop = box.addButton("Stop", QMessageBox.ButtonRole.DestructiveRole)
-        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+        box.setDefaultButton(box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole))
         stop.clicked.connect(partial(self._stop, run))
         box.finished.connect(box.deleteLater)
         box.open()

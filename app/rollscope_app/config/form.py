@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QCoreApplication, QEvent, QObject, Qt
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from rollscope.config._checking import choices_of, kinds_of
@@ -169,6 +169,12 @@ class Form(Card):
             self.hint.setText(f"Nothing differs from {one_line(baseline.name)}.")
         else:
             self.hint.setText("No fields yet. Type them in the text view.")
+        self._settle_layout()
+
+    def _settle_layout(self) -> None:
+        """Row, page and scroll area each learn of a new size a turn later, squashed meanwhile."""
+        for _ in range(3):
+            QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
 
     def _differs(self, draft: Draft, path: KeyPath, baseline: Baseline) -> bool:
         value = lookup(draft.data, path)
@@ -214,7 +220,10 @@ class Form(Card):
     def _add(self, widget: QWidget) -> None:
         self._widgets.append(widget)
         self._list.addWidget(widget)
+        widget.show()
 
     def _scrolled(self, position: int) -> None:
-        if self._shown and position >= self.area.verticalScrollBar().maximum() - self.height():
+        is_near_end = position >= self.area.verticalScrollBar().maximum() - self.height()
+        if is_near_end and len(self.rows) < len(self._fields):
             self._add_rows(_ROWS_AT_A_TIME)
+            self._settle_layout()

@@ -100,9 +100,6 @@ def _demo(trainer: str, document: Document) -> list[str]:
     if problem := missing_packages():
         raise ValueError(problem)
     config = from_document(config_class(trainer), document)
-    if ":" in str(config.env):
-        # Gymnasium imports the module that stands before the colon.
-        raise ValueError(f"env: {config.env} names code to import; launch it with your own command")
     return demo_command(trainer, places.launched_runs(), config)
 
 

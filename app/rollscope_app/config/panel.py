@@ -158,7 +158,7 @@ class ConfigPanel(Panel):
         if (drawn := (*state, *look)) != self._drawn:
             self._drawn = drawn
             self._show_editor(subject, baseline)
-        sent = [(one.command.id, one.state) for one in self.commands.sent]
+        sent = [(one.command.id, one.state, one.reason) for one in self.commands.sent]
         self.pending.show_if_new(subject, (drawn, sent))
         self.preview.show_subject(subject, self.form.focused, self.view.theme)
         self.history.setVisible(subject.run is not None)

@@ -31,7 +31,7 @@ class _Canvas(QWidget):
         if theme is None or not points:
             return
         values = [0.0, *(y for _, y in points)]
-        low, high = scale.rounded(min(values), max(values) if any(values) else 1.0, 3)
+        low, high = scale.rounded(min(values), 1.1 * max(values) if any(values) else 1.0, 4)
         end = max(*(x for x, _ in points), 1)
         area = QRectF(self.rect()).adjusted(46, 8, -16, -20)
 
@@ -43,7 +43,7 @@ class _Canvas(QWidget):
             font = painter.font()
             font.setPixelSize(11)
             painter.setFont(font)
-            ticks = scale.ticks((low, high), 3)
+            ticks = scale.ticks((low, high), 4.5)
             for y, text in zip(ticks, scale.labels(ticks), strict=True):
                 painter.setPen(QColor(theme.grid))
                 painter.drawLine(at(0, y), at(end, y))

@@ -44,6 +44,7 @@ class Lines(QWidget):
             text, tone = lines[place] if place < len(lines) else ("", "")
             label.setText(one_line(text.replace("\n", "; ")[:400]))
             label.setVisible(bool(text))
+            label.setContentsMargins(0, 10 * (tone in ("newest", "version")), 0, 0)
             restyle(label, tone)
 
 
@@ -126,7 +127,9 @@ def _changes(subject: Subject) -> list[Line]:
     if len(lines) > _MOST_CHANGES:
         lines[_MOST_CHANGES:] = [(f"and {len(lines) - _MOST_CHANGES:,} more", "muted")]
     if subject.run is None:
-        return lines or [("Only the text differs." if draft.is_edited else "None.", "muted")]
+        return lines or [
+            ("Only the text differs." if draft.is_edited else "Nothing to save.", "muted")
+        ]
     if subject.is_steerable:
         if not lines and not any(field.schema["x-live"] for field in draft.fields()):
             return [('No field is live. Name some with init(live=["lr"]).', "muted")]

@@ -44,8 +44,7 @@ class Window(QMainWindow):
         self.settings = Settings()
         self.session, self.view = Session(), View(theme_name=self.settings.theme)
         self.feed = LiveFeed(self.session, listen, places.received_runs())
-        receiver = self.feed.receiver
-        self.commands = Commands(self.session, receiver.send if receiver else None)
+        self.commands = Commands(self.session, self.feed.receiver)
         self.config = ConfigPanel(self.session, self.view, self.commands)
         self.steering = SteeringBar(self.session, self.view, self.commands)
         configs = ConfigFiles(self.config, Tasks(self), self._show_config)

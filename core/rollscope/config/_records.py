@@ -51,6 +51,10 @@ def frozen(value: Any, depth: int = 0) -> Any:
         if is_mapping(value):
             return FrozenAttributes(items) if _has_attributes(value) else FrozenDict(items)
         twin = _ordinary(value, items)
+        if type(twin) is types.SimpleNamespace:  # a built-in object cannot change its class
+            twin = types.SimpleNamespace.__new__(_frozen_class(twin.__class__))
+            vars(twin).update(items)
+            return twin
         with contextlib.suppress(Exception):  # a class that forbids subclasses: the copy must do
             object.__setattr__(twin, "__class__", _frozen_class(twin.__class__))
         return twin

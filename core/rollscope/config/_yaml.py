@@ -14,6 +14,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scanner import Scanner
 
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._frozen import MAX_DEPTH, TOO_DEEP
@@ -48,10 +49,21 @@ def parse(text: str) -> tuple[Node, list[Fault]]:
         raise error_at(text, getattr(error, "position", 0), f"not valid YAML: {problem}") from None
 
 
+class _Scanner(Scanner):
+    """It looks far ahead, in quadratic time, before the reader would see the depth."""
+
+    def fetch_flow_collection_start(self, *args: Any, **kwargs: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise ConfigError(Fault((), TOO_DEEP, line=self.reader.line + 1))
+        super().fetch_flow_collection_start(*args, **kwargs)
+
+
 class _Reader:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Scanner = _Scanner
+        self.events: Iterator[Any] = yaml.parse(text)
         self.anchors: dict[str, Node] = {}
         self.doubts: list[Fault] = []
         self.size = 0

@@ -16,6 +16,10 @@ class DemoConfig(AlgorithmConfig):
     def cross_check(self) -> Iterator[tuple[str, str]]:
         if self.env is None:
             yield "env", "is needed"
+        # Gymnasium imports the module before a colon, and no config file may run code.
+        is_ours = self.env == type(self).model_fields["env"].default
+        if isinstance(self.env, str) and ":" in self.env and not is_ours:
+            yield "env", "names code to import; import it in a script, and give the plain id"
         if self.is_multi_agent:
             yield "policies", "the demo trains one policy"
         if self.evaluation_num_workers:

@@ -20,6 +20,7 @@ from rollscope.link.messages import Chunk, Command, Have, Hello, Who
 from rollscope.link.waker import Waker
 
 _FORGET_SECONDS = 60.0
+_SILENT_SECONDS = 10.0
 _MOST_IN_A_TURN = 256
 
 
@@ -40,6 +41,11 @@ class _Peer:
     hello: Hello
     round: int = 0
     heard_at: float = 0.0
+
+    @property
+    def life(self) -> str | None:
+        offers = self.hello.segments
+        return offers[max(offers)].life if offers else None
 
     def new_round(self) -> None:
         self.round = secrets.randbits(62) + 1
@@ -80,6 +86,11 @@ class Receiver:
         self._commands.append(command)
         self._waker.wake()
 
+    def reaches(self, life: str) -> bool:
+        """Whether that run has spoken here lately. Any thread may ask."""
+        oldest = time.monotonic() - _SILENT_SECONDS
+        return any(p.life == life and p.heard_at > oldest for p in list(self._peers.values()))
+
     def close(self) -> None:
         if not self._closing:
             self._closing = True
@@ -115,8 +126,7 @@ class Receiver:
         while self._commands:
             command = self._commands.popleft()
             for sender, peer in self._peers.items():
-                offers = peer.hello.segments
-                if offers and offers[max(offers)].life == command.life:
+                if peer.life == command.life:
                     self._socket.send_multipart([sender, messages.encode(command)])
 
     def _take(self, sender: bytes, frames: list[bytes]) -> bool:

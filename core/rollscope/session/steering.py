@@ -3,12 +3,13 @@
 import secrets
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from rollscope.link import messages
 from rollscope.link.messages import Command
+from rollscope.link.receiver import Receiver
 from rollscope.session.run import Event, LoadedRun
 from rollscope.session.session import Session
 
@@ -99,7 +100,7 @@ class Sent:
 
     def __str__(self) -> str:
         outcome = {
-            "pending": "pending until its next publish",
+            "pending": self.reason or "pending until its next publish",
             "applied": f"applied at step {self.step or 0:,}",
             "refused": f"refused: {self.reason}",
             "unanswered": self.reason,
@@ -108,11 +109,11 @@ class Sent:
 
 
 class Commands:
-    """Repeats each command until the journal answers it. `send` is None without a link."""
+    """Repeats each command until the journal answers it. Without a `link`, it refuses."""
 
-    def __init__(self, session: Session, send: Callable[[Command], None] | None) -> None:
+    def __init__(self, session: Session, link: Receiver | None) -> None:
         self.sent: list[Sent] = []
-        self._session, self._send = session, send
+        self._session, self._link = session, link
         self._repeat_due = 0.0
 
     def edit(
@@ -136,17 +137,17 @@ class Commands:
         )
 
     def poll(self) -> list[Sent]:
-        """Call this often: it also keeps paused runs paused. Returns those that were settled."""
+        """Call this often: it also keeps paused runs paused. Returns those with news."""
         open_ones = [sent for sent in self.sent if sent.state in ("pending", "unanswered")]
         settled = [sent for sent in open_ones if self._settle(sent)]
-        if self._send is not None and time.monotonic() >= self._repeat_due:
+        if self._link is not None and time.monotonic() >= self._repeat_due:
             self._repeat_due = time.monotonic() + _REPEAT_SECONDS
             for sent in self.sent:
                 if sent.state == "pending":
-                    self._send(sent.command)
+                    self._link.send(sent.command)
             for run in self._session.runs:
                 if run.is_live and (control := control_of(run)).is_paused:
-                    self._send(Command("", control.life, "hold"))
+                    self._link.send(Command("", control.life, "hold"))
         return settled
 
     def _issue(self, run: LoadedRun, label: str, verb: str, **details: Any) -> Sent:
@@ -156,8 +157,8 @@ class Commands:
         self.sent = [*waiting, *self.sent[-_MOST_KEPT:], sent]
         if reason := self._obstacle(run, command):
             sent.state, sent.reason = "refused", reason
-        elif self._send is not None:
-            self._send(command)
+        elif self._link is not None:
+            self._link.send(command)
         return sent
 
     def _obstacle(self, run: LoadedRun, command: Command) -> str:
@@ -165,7 +166,7 @@ class Commands:
             return "the run has ended"
         if not command.life:
             return "the run was started without control=True"
-        if self._send is None:
+        if self._link is None:
             return "this window is not listening, so it cannot reach the run"
         try:
             return "too large" if len(messages.encode(command)) > messages.MAX_CHUNK else ""
@@ -173,7 +174,7 @@ class Commands:
             return f"cannot be sent: {error}"
 
     def _settle(self, sent: Sent) -> bool:
-        before, run = sent.state, self._session.find(sent.uid)
+        before, run = (sent.state, sent.reason), self._session.find(sent.uid)
         # Before the answers are read, so that one given just before the end is not missed.
         state = run.state if run else "lost"
         control = control_of(run) if run else Control()
@@ -183,5 +184,8 @@ class Commands:
         elif state == "lost":
             sent.state, sent.reason = "unanswered", "no answer: the run was lost"
         elif state != "running" or control.life != sent.command.life:
-            sent.state, sent.reason = "unanswered", "not applied: the run ended first"
-        return sent.state != before
+            sent.state, sent.reason = "unanswered", "no answer: the run ended first"
+        elif sent.state == "pending":
+            is_reached = self._link is not None and self._link.reaches(control.life)
+            sent.reason = "" if is_reached else "pending: the run is not connected to this window"
+        return (sent.state, sent.reason) != before
