@@ -1,0 +1,161 @@
+"""Config files in the editor, with no run."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from rollscope.demo.ppo_config import PPOConfig
+from tests.app.driving import LEFT, PLAIN, answer_file_dialog, choose, settle
+from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
+from tests.waiting import wait_until
+
+ZOO = """\
+# Tuned
+base: &base
+  steps: !!float 1e5   # enough
+  rate: 3.0e-4
+  name: 25921e05
+
+other:
+  <<: *base
+  policy: 'Mlp'
+"""
+
+
+@pytest.fixture
+def zoo(tmp_path):
+    path = tmp_path / "zoo.yml"
+    path.write_bytes(ZOO.replace("\n", "\r\n").encode())
+    return path
+
+
+def test_a_file_is_saved_changed_only_where_it_was_edited(window, zoo):
+    before = zoo.read_bytes()
+    opened(window, zoo)
+    assert window.config.isVisible()
+    assert field(window, "base", "name").input.text() == "25921e05"
+    enter(window, "0.00025", "base", "rate")
+    assert field(window, "base", "rate").input.text() == "0.00025"
+    assert field(window, "other", "rate").input.text() == "2.5e-4"
+    press(window, Qt.Key.Key_S)
+    assert zoo.read_bytes() == before.replace(b"3.0e-4", b"2.5e-4")
+    assert lines(window.config.pending.changes) == ["Nothing to save."]
+
+
+def test_the_text_and_the_form_keep_in_step_with_one_undo(window, zoo):
+    opened(window, zoo)
+    panel, code = window.config, window.config.text.code
+    enter(window, "Cnn", "other", "policy")
+    click(window, panel.text_button)
+    assert code.toPlainText() == ZOO.replace("Mlp", "Cnn")
+    code.setFocus()
+    press(window, Qt.Key.Key_End)
+    QTest.keyClicks(code, "extra: [1")
+    wait_until(lambda: "zoo.yml:10: not valid YAML" in panel.text.problem.text())
+    assert not panel.pending.apply_button.isEnabled()
+    QTest.keyClicks(code, "]")
+    click(window, panel.form_button)
+    assert field(window, "extra").input.text() == "[1]"
+    assert panel.subject.draft.text.count("\r\n") == 9
+    field(window, "base", "rate").input.setFocus()
+    while panel.subject.draft.can_undo:
+        press(window, Qt.Key.Key_Z)
+    assert field(window, "other", "policy").input.text() == "Mlp"
+    assert ("extra",) not in panel.form.rows
+    window.config_menu.actions["Redo"].trigger()
+    settle(window)
+    assert field(window, "other", "policy").input.text() == "Cnn"
+    click(window, panel.pending.revert_button)
+    assert not panel.subject.draft.is_edited
+
+
+def test_file_open_and_a_drop_open_configs(window, zoo, tmp_path):
+    choose(window, "Open…")
+    answer_file_dialog(window, zoo)
+    assert window.config.subject.name == "zoo.yml"
+    (tmp_path / "b.json").write_text('{"a": 1}')
+    data, copy = QMimeData(), Qt.DropAction.CopyAction
+    data.setUrls([QUrl.fromLocalFile(tmp_path / "b.json")])
+    QApplication.sendEvent(window, QDragEnterEvent(QPointF(5, 5), copy, data, LEFT, PLAIN))
+    QApplication.sendEvent(window, QDropEvent(QPointF(5, 5), copy, data, LEFT, PLAIN))
+    wait_until(lambda: list(window.config.form.rows) == [("a",)])
+    for _ in range(2):
+        click(window, window.config.close_button)
+    assert window.welcome.isVisible()
+
+
+BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a: 1\nb: [\n", "not valid YAML"),
+        (BOMB, "more than 20,000 values"),
+        ("a: " + "[" * 500 + "]" * 500, "more than 32 levels"),
+        ("#" * (2 << 20), "larger than 1 MiB"),
+    ],
+    ids=["broken", "aliases", "deep", "large"],
+)
+def test_a_bad_file_is_named_with_its_cause(window, text, cause):
+    Path("bad.yaml").write_text(text)
+    opened(window, Path("bad.yaml"))
+    wait_until(lambda: cause in window.banner.text.text())
+    assert window.banner.text.text().startswith("bad.yaml")
+    assert window.welcome.isVisible()
+
+
+def test_a_file_is_checked_as_a_trainers_and_runs_no_code(window):
+    Path("a.yaml").write_text("learning_rate: 0.1\ngama: !!python/object/apply:os.mkdir [ran]\n")
+    opened(window, Path("a.yaml"))
+    panel = show_config(window)
+    panel.checker.activated.emit(panel.checker.findText("the ppo demo"))
+    settle(window)
+    assert 'a.yaml:2: unknown field "gama"; did you mean "gamma"?' in lines(panel.pending.changes)
+    assert enter(window, "[[0, 1], [9, 1], [5, 0]]", "lr").note.text().startswith("Steps must be")
+    enter(window, "0.5", "lr")
+    explore = field(window, "explore").input
+    QTest.keyClick(explore, Qt.Key.Key_Down)
+    assert panel.subject.draft.text.startswith("learning_rate: 0.5\n")
+    assert panel.subject.draft.text.endswith("\nexplore: false\n")
+    assert not Path("ran").exists()
+
+
+def test_a_long_file_gets_its_rows_as_they_are_scrolled_to(window):
+    Path("long.yaml").write_text("".join(f"key{n}: {n}\n" for n in range(150)))
+    opened(window, Path("long.yaml"))
+    form = show_config(window).form
+    bar = form.area.verticalScrollBar()
+    assert len(form.rows) < 150
+    wait_until(lambda: (bar.setValue(bar.maximum()), len(form.rows) == 150)[1])
+    assert field(window, "key149").input.text() == "149"
+
+
+def test_neither_edits_nor_another_programs_changes_are_lost_unasked(window, zoo):
+    opened(window, zoo)
+    enter(window, "Cnn", "other", "policy")
+    zoo.write_text("theirs: 1\n")
+    click(window, window.config.pending.apply_button)
+    box = message(window)
+    assert "changed by another program" in box.text()
+    assert zoo.read_text() == "theirs: 1\n"
+    box.accept()
+    asked = []
+
+    def cancel():
+        asked.append(message(window).text())
+        message(window).button(QMessageBox.StandardButton.Cancel).click()
+
+    QTimer.singleShot(0, cancel)
+    assert not window.files.may_quit()
+    assert asked == ["Discard the unsaved changes to zoo.yml?"]
+
+
+def test_the_example_config_is_the_demos():
+    example = files("rollscope_resources") / "configs" / "ppo-cartpole.yaml"
+    assert PPOConfig.from_file(example).entropy_coeff == 0.01

@@ -1,0 +1,212 @@
+"""The whole loop: real widgets, a real socket and a trainer process."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import Qt
+
+import rollscope
+from rollscope.config._versions import course
+from rollscope.journal.records import Note, now
+from tests.app.driving import answer_file_dialog, settle
+from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
+from tests.config.trainers import PPO
+from tests.waiting import wait_until
+
+TRAINER = """
+    config = {"lr": 3e-4, "gamma": 0.99, "seed": int(sys.argv[1])}
+    with rollscope.init("ppo", config=config, control=True, live=["lr"]) as run:
+        @run.on_change
+        def check(changes):
+            if changes["lr"] > 0.5 * config["seed"]:
+                raise ValueError("too high")
+        print("ready")
+        for step in sys.stdin:
+            run.log({"lr": run.config["lr"]}, step=int(step))
+"""
+
+
+def published_until(window, trainers, step, words):
+    def is_answered():
+        for trainer in trainers:
+            trainer.tell(step)
+        return words in " ".join(lines(window.config.pending.answers))
+
+    wait_until(is_answered)
+
+
+def test_an_edit_is_shown_as_pending_then_applied_or_refused(window, script):
+    trainer = script(TRAINER, 1)
+    panel = show_config(window)
+    wait_until(field(window, "lr").badge.isVisible)
+    assert not field(window, "gamma").badge.isVisible()
+    assert enter(window, "fast", "lr").note.text() == "Must be a number"
+    assert not panel.pending.apply_button.isEnabled()
+    assert enter(window, "1e-4", "lr").note.text() == "was 3e-4"
+    assert enter(window, "0.5", "gamma").note.text() == "was 0.99 · for a new run only"
+    click(window, panel.pending.apply_button)
+    assert lines(panel.pending.answers) == ["ppo: lr 3e-4 → 1e-4 · pending until its next publish"]
+    assert not panel.pending.apply_button.isEnabled()
+    published_until(window, [trainer], 2000, "applied at step 2,000")
+    assert lines(panel.history.versions)[:2] == ["v2 · step 2,000", "lr 3e-4 → 1e-4"]
+    assert lines(panel.pending.changes) == ["gamma   0.99 → 0.5   for a new run only"]
+    assert panel.preview.canvas.planned[:3] == [(0, 3e-4), (2000, 3e-4), (2000, 1e-4)]
+
+    enter(window, "0.9", "lr")
+    press(window, Qt.Key.Key_Return)
+    published_until(window, [trainer], 3000, "refused: ValueError: too high")
+    assert field(window, "lr").input.text() == "0.9"
+    trainer.done()
+    (run,) = rollscope.load("runs").runs
+    assert (run["lr"].value[-1], run.config["gamma"]) == (1e-4, 0.99)
+    wait_until(
+        lambda: not window.steering.isVisible() and not field(window, "lr").badge.isVisible()
+    )
+
+
+def test_several_runs_each_answer_for_themselves_and_can_be_compared(window, script):
+    trainers = []
+    for seed in (1, 2):
+        trainers.append(script(TRAINER, seed))
+        assert trainers[-1].line() == "ready"
+    panel = show_config(window)
+    wait_until(lambda: panel.pending.targets_button.isVisible() and panel.subject.name == "ppo-2")
+    panel.pending.targets.aboutToShow.emit()
+    panel.pending.targets.actions()[0].trigger()
+    enter(window, "0.75", "lr")
+    assert panel.pending.apply_button.text() == "Apply to 2 runs"
+    click(window, panel.pending.apply_button)
+    published_until(window, trainers, 5, "ppo-2: lr 3e-4 → 0.75 · applied at step 5")
+    published_until(window, trainers, 5, "ppo: lr 3e-4 → 0.75 · refused")
+    click(window, panel.changed_button)
+    panel.baseline.activated.emit(panel.baseline.findText("from ppo"))
+    settle(window)
+    notes = {path: row.note.text() for path, row in panel.form.rows.items()}
+    assert notes == {("lr",): "ppo: 3e-4", ("seed",): "ppo: 1"}
+
+
+def test_the_demo_is_launched_steered_paused_and_stopped(window):
+    torch = pytest.importorskip("torch")
+    Path("ppo.yaml").write_text("env: CartPole-v1\nnum_workers: 0\nevaluation_interval: null\n")
+    opened(window, Path("ppo.yaml"))
+    panel, bar = show_config(window), window.steering
+    enter(window, "1e9", "total_steps")
+    enter(window, "3e-4", "lr")
+    click(window, panel.launch_button)
+    click(window, window.config_menu.launch_dialog.launch_button)
+    (process,) = window.launches.processes
+    try:
+        run = wait_until(lambda: panel.subject.run, timeout=150)
+        wait_until(lambda: "train/lr" in run)
+        click(window, bar.pause_button)
+        wait_until(lambda: bar.state.text() == "Paused")
+        step = run.step
+        enter(window, "5e-5", "lr")
+        click(window, panel.pending.apply_button)
+        click(window, bar.action_buttons[0])
+        wait_until(lambda: "eval/return" in run)
+        assert run["eval/return"].step.tolist() == [step]
+        click(window, bar.pause_button)
+        wait_until(lambda: run.step > step)
+        click(window, bar.action_buttons[1])
+        (checkpoint,) = wait_until(lambda: list(run.source.glob("checkpoint-*.pt")))
+        click(window, bar.stop_button)
+        next(b for b in message(window).buttons() if b.text() == "Stop").click()
+        wait_until(lambda: run.state == "stopped" and process.poll() == 0)
+    finally:
+        process.kill()
+        process.wait()
+    rate = run["train/lr"]
+    assert set(rate.value[rate.step <= step]) == {3e-4}
+    assert set(rate.value[rate.step > step]) == {5e-5}
+    assert torch.load(checkpoint)["optimizer"]["param_groups"][0]["lr"] == 5e-5
+    assert run.marks() == [("config", step, "lr 3e-4 → 5e-5")]
+
+
+def test_a_finished_runs_form_has_help_defaults_and_the_evaluation_config(window):
+    config = PPO(lr=[[0, 1e-3], [500, 0]], total_steps=1000, num_workers=4).evaluation(
+        overrides={"explore": False, "network": {"dropout": 0.5}}
+    )
+    rollscope.init(config=config).finish()
+    opened(window, Path("runs"))
+    panel = show_config(window)
+    assert panel.preview.canvas.planned == [(0, 1e-3), (500, 0), (1000, 0)]
+    assert enter(window, "1.5", "network", "dropout").note.text() == "Must be less than 1"
+    press(window, Qt.Key.Key_Z)
+    click(window, panel.evaluation_button)
+    Path("shown.yaml").write_text(panel.text.code.toPlainText())
+    assert PPO.from_file("shown.yaml").to_dict() == config.evaluation_config.to_dict()
+    click(window, panel.form_button)
+    panel.search.setText("entropy bonus")
+    settle(window)
+    assert list(panel.form.rows) == [("entropy_coeff",)]
+    panel.search.clear()
+    click(window, panel.changed_button)
+    assert field(window, "num_workers").note.text() == "defaults: 0"
+    assert ("gamma",) not in panel.form.rows
+    click(window, panel.save_as_button)
+    answer_file_dialog(window, Path("again.yaml").absolute())
+    assert PPO.from_file("again.yaml") == config
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": 3},
+        {"properties": {"lr": {"anyOf": 1}}},
+        {"properties": {"lr": {"type": "number", "minimum": "<b>"}}},
+    ],
+)
+def test_a_schema_that_makes_no_sense_leaves_the_config_editable(window, schema):
+    with rollscope.init(config={"lr": 0.1}) as run:
+        run._journal.add(Note(now(), None, "schema", data=schema))
+    opened(window, Path("runs"))
+    show_config(window)
+    assert enter(window, "0.2", "lr").note.text() == "was 0.1"
+
+
+def test_a_typed_command_gets_the_edited_file_and_no_shell(window, tmp_path):
+    Path("mine.toml").write_text('command = "touch hacked"\nrate = 0.1  # mine\n')
+    Path("train.py").write_text(
+        "import sys, pathlib\n"
+        "pathlib.Path('got').write_text(repr([open(sys.argv[1]).read(), *sys.argv[2:]]))"
+    )
+    opened(window, Path("mine.toml"))
+    panel, dialog = show_config(window), window.config_menu.launch_dialog
+    enter(window, "0.5", "rate")
+    click(window, panel.launch_button)
+    assert (dialog.command.isVisible(), dialog.command.text()) == (True, "")
+    for command, problem in (("train", "Put {config}"), ("nonesuch {config}", "no program")):
+        dialog.command.setText(command)
+        click(window, dialog.launch_button)
+        assert problem in dialog.problem.text()
+    dialog.command.setText(f"{sys.executable} train.py {{config}} $HOME ; touch hacked")
+    click(window, dialog.launch_button)
+    wait_until(lambda: not window.launches.is_running)
+    edited = 'command = "touch hacked"\nrate = 0.5  # mine\n'
+    assert Path("got").read_text() == repr([edited, "$HOME", ";", "touch", "hacked"])
+    assert not Path("hacked").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("env: CartPole-v1\nevaluation_overrides: {env: 'this:A-v0'}\n", "names code to import"),
+        ("env: this:Thing-v0\n", "names code to import"),
+        ("env: CartPole-v1\nminibatch_size: 5000\n", "ppo.yaml:2: minibatch_size: must be"),
+    ],
+)
+def test_the_demo_is_not_launched_with_a_config_that_it_should_not_take(window, text, problem):
+    Path("ppo.yaml").write_text(text)
+    opened(window, Path("ppo.yaml"))
+    click(window, show_config(window).launch_button)
+    click(window, window.config_menu.launch_dialog.launch_button)
+    assert problem in window.config_menu.launch_dialog.problem.text()
+    assert not window.launches.is_running
+
+
+def test_a_number_replaces_a_schedule_from_its_step_on_and_a_resume_may_go_back():
+    schedule = [[0, 1.0], [100, 0.0]]
+    assert course([(0, schedule), (50, 0.1)], 80) == [(0, 1), (50, 0.5), (50, 0.1), (80, 0.1)]
+    assert course([(0, 1), (50, 2), (20, 3)], 80) == [(0, 1), (20, 1), (20, 3), (80, 3)]
