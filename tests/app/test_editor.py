@@ -159,3 +159,28 @@ def test_neither_edits_nor_another_programs_changes_are_lost_unasked(window, zoo
 def test_the_example_config_is_the_demos():
     example = files("rollscope_resources") / "configs" / "ppo-cartpole.yaml"
     assert PPOConfig.from_file(example).entropy_coeff == 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("empty.yaml", ""),
+        ("keys.yaml", "1: a\n2.5: b\nnull: c\ntrue: {3: .nan}\n'': <b>x\na.b: {}\n"),
+        ("dates.toml", "at = 2024-01-02T03:04:05Z\nx = inf\n[[jobs]]\nday = 2024-01-02\n"),
+        ("odd.json", '{"s": [[0, 1e308], [1e300, -1e308]], "max_steps": 1e308, "t": "a\\nb"}'),
+        ("rllib.yaml", "lr: [[0, 0], [0, 0]]\nevaluation_config: {lr: {a: 1}, new: [1]}\n"),
+    ],
+)
+def test_odd_files_show_in_every_view_and_survive_retyping(window, name, text):
+    Path(name).write_text(text)
+    panel = opened(window, Path(name)).config
+    window.grab()
+    for row in list(panel.form.rows.values()):
+        row.typing.typed()
+    for button in (panel.text_button, panel.evaluation_button, panel.form_button):
+        button.click()
+        settle(window)
+    click(window, panel.changed_button)
+    assert (panel.form.rows, panel.subject.draft.mistakes) == ({}, {})
+    press(window, Qt.Key.Key_S)
+    assert (Path(name).read_text(), window.view.message[1]) == (text, f"Saved {name}")

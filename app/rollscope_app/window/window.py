@@ -127,7 +127,7 @@ class Window(QMainWindow):
             self._apply_theme()
         is_empty = not runs and not self.config.subjects.files
         self._pages.setCurrentWidget(self.welcome if is_empty else self._workspace)
-        self._side.setVisible(bool(runs))
+        self._side.setVisible(bool(runs) or is_empty)
         if self.view.wanted_plot is not None:
             self.tab_bar.setCurrentIndex(0)
         panel = self._tab_pages.currentWidget()

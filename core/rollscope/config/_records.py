@@ -52,11 +52,11 @@ def frozen(value: Any, depth: int = 0) -> Any:
             return FrozenAttributes(items) if _has_attributes(value) else FrozenDict(items)
         twin = _ordinary(value, items)
         if type(twin) is types.SimpleNamespace:  # a built-in object cannot change its class
-            twin = types.SimpleNamespace.__new__(_frozen_class(twin.__class__))
-            vars(twin).update(items)
-            return twin
+            space: Any = types.SimpleNamespace.__new__(_frozen_class(_own_class(value)))
+            vars(space).update(items)
+            return space
         with contextlib.suppress(Exception):  # a class that forbids subclasses: the copy must do
-            object.__setattr__(twin, "__class__", _frozen_class(twin.__class__))
+            object.__setattr__(twin, "__class__", _frozen_class(_own_class(value)))
         return twin
     if isinstance(value, list | UserList) or type(value).__name__ == "ListConfig":
         return FrozenList(frozen(item, depth + 1) for item in value)
@@ -87,8 +87,10 @@ def in_shape_of(old: Any, new: Any) -> Any:
     items = {key: in_shape_of(fields.get(key, ABSENT), item) for key, item in wanted.items()}
     if is_mapping(old):
         return type(old)(items) if isinstance(old, FrozenDict) else items
+    if strays := [key for key in items if key not in fields]:
+        raise ConfigError(unknown_field(strays[0], fields))
     if isinstance(old, BaseModel):
-        checked = _validated(type(_ordinary(old, {})), items)
+        checked = _validated(_own_class(old), items)
         # Only those that changed: a validator may alter what it has already passed once.
         items = {k: v if v is fields.get(k) else getattr(checked, k) for k, v in items.items()}
     return _ordinary(old, items)
@@ -113,9 +115,13 @@ def _has_attributes(mapping: Mapping[Any, Any]) -> bool:
     return hasattr(mapping, next(names, ""))
 
 
+def _own_class(record: Any) -> Any:
+    return vars(type(record)).get("_frozen_from", type(record))
+
+
 def _ordinary(record: Any, items: Mapping[str, Any]) -> Any:
     """A shallow copy in the user's class, holding `items`. No constructor or validator runs."""
-    cls = vars(type(record)).get("_frozen_from", type(record))
+    cls = _own_class(record)
     if isinstance(record, BaseModel):
         twin: Any = cls.model_construct()
         for name in ("__dict__", *BaseModel.__slots__):
