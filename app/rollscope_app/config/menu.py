@@ -39,7 +39,7 @@ class ConfigMenu:
         add("Re&vert", "", panel.revert, panel.pending.revert_button.isEnabled)
         add("&Apply to the run", "Ctrl+Return", panel.apply, self._is_steerable)
         self._menu.addSeparator()
-        add("&Find a field", "Ctrl+F", panel.search.setFocus, shown)
+        add("&Find a field", "Ctrl+Shift+F", panel.search.setFocus, shown)
         for text, button in (
             ("Show the f&orm", panel.form_button),
             ("Show the &text", panel.text_button),
