@@ -146,7 +146,7 @@ class Menus:
         return run is not None and not run.is_live
 
     def _quit(self) -> None:
-        if self._window.files.may_discard(self._window.session.runs):
+        if self._window.files.may_quit():
             self._window.close()
 
     def _search(self) -> None:
