@@ -21,7 +21,9 @@ from rollscope.notices import warn
 
 _HELLO_SECONDS = 1.0
 _GATHER_SECONDS = 0.02  # between sends, so that a burst of publishes travels as one record
-_IN_FLIGHT = 4 << 20
+_IN_FLIGHT = 16 * messages.MAX_CHUNK
+# Plain numbers: arithmetic on the enums costs more than the system calls.
+_READABLE, _WRITABLE, _NOBLOCK = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK)
 
 
 @dataclass
@@ -52,6 +54,8 @@ class Publisher:
         self._current = self._segments[index] = _Outgoing(start.life, 0, writer.read)
         self._round = 0  # none until a receiver answers
         self._hello_due = 0.0
+        self._send_due = 0.0
+        self._awaited = self._asked_about = 0  # sizes that a flush waits for, and has asked about
         self._closing = False
         self._progress = threading.Condition()
         # A context of our own: a shared one would be broken in a forked child, or ended by others.
@@ -68,7 +72,7 @@ class Publisher:
 
     def flush(self, deadline: float) -> None:
         """Wait until the receiver has all so far, or the monotonic `deadline`, if there is one."""
-        size = self._writer.pack()
+        size = self._awaited = self._writer.pack()
         self._waker.wake()
 
         def delivered() -> bool:
@@ -86,12 +90,12 @@ class Publisher:
 
     def _run(self) -> None:
         try:
+            is_readable = False
             while not self._closing:
-                self._receive()
-                self._current.size = self._writer.pack()
-                if time.monotonic() >= self._hello_due:
-                    self._say_hello()
-                self._wait(self._send_chunks())
+                if is_readable:
+                    self._receive()
+                self._speak()
+                is_readable = self._wait()
         except Exception as error:
             warn(f"the live link has ended ({error!r}); the run is still being recorded")
         finally:
@@ -99,21 +103,38 @@ class Publisher:
             self._waker.close()
             self._context.destroy(linger=0)
 
-    def _wait(self, has_sent: bool) -> None:
+    def _speak(self) -> None:
+        if (early := self._send_due - time.monotonic()) > 0:
+            time.sleep(early)
+        awaited, self._current.size = self._awaited, self._writer.pack()
+        has_sent = self._send_chunks()
+        now = time.monotonic()
         if has_sent and self._current.sent >= self._current.size:
-            time.sleep(_GATHER_SECONDS)
-        poller = zmq.Poller()
-        poller.register(self._waker, zmq.POLLIN)
+            self._send_due = now + _GATHER_SECONDS
+        # Small chunks go unanswered, which saves the trainer a wake-up. A hello gets an answer.
+        asks = awaited > self._current.received and (has_sent or awaited > self._asked_about)
+        if asks or now >= self._hello_due:
+            self._asked_about = awaited
+            self._say_hello()
+
+    def _wait(self) -> bool:
+        """Whether a message has come."""
         until_hello = self._hello_due - time.monotonic()
         # A hello that is overdue could not be sent: wait for a connection.
-        poller.register(self._socket, zmq.POLLIN | (zmq.POLLOUT if until_hello <= 0 else 0))
-        poller.poll(int(until_hello * 1000) + 1 if until_hello > 0 else 1000)
-        self._waker.clear()
+        events = _READABLE if until_hello > 0 else _READABLE | _WRITABLE
+        timeout = int(until_hello * 1000) + 1 if until_hello > 0 else 1000
+        waker = self._waker.fileno()
+        ready = dict(zmq.zmq_poll([(self._socket, events), (waker, _READABLE)], timeout))
+        if waker in ready:
+            self._waker.clear()
+        return bool(ready.get(self._socket, 0) & _READABLE)
 
     def _receive(self) -> None:
-        while self._socket.poll(0):
+        while True:
             try:
-                message = messages.decode_from_receiver(self._socket.recv())
+                message = messages.decode_from_receiver(self._socket.recv(_NOBLOCK))
+            except zmq.Again:
+                return
             except messages.UNREADABLE:
                 continue
             if isinstance(message, Command):
@@ -142,7 +163,7 @@ class Publisher:
 
     def _send(self, message: Hello | Chunk) -> bool:
         try:
-            self._socket.send(messages.encode(message), zmq.NOBLOCK)
+            self._socket.send(messages.encode(message), _NOBLOCK)
         except zmq.Again:
             self._join_round(0)
             self._hello_due = 0.0

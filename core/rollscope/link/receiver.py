@@ -41,6 +41,7 @@ class _Peer:
     hello: Hello
     round: int = 0
     heard_at: float = 0.0
+    unanswered: int = 0  # bytes
 
     @property
     def life(self) -> str | None:
@@ -149,9 +150,12 @@ class Receiver:
             name = message.name if isinstance(message, Hello) else peer and peer.hello.name
             self._report_once(f'cannot receive the run "{name}": {reason(error)}')
             return False
-        if peer is not None:
-            peer.heard_at = time.monotonic()
-        return True
+        if peer is None:
+            return True
+        peer.heard_at = time.monotonic()
+        peer.unanswered += len(frame)
+        is_routine = isinstance(message, Chunk) and message.round == peer.round
+        return not is_routine or peer.unanswered >= messages.MAX_CHUNK
 
     def _greet(self, sender: bytes, hello: Hello) -> _Peer:
         if hello.protocol > messages.PROTOCOL:
@@ -179,7 +183,7 @@ class Receiver:
         answer: Have | Who = Who()
         if peer := self._peers.get(sender):
             sizes = {index: peer.replica.size(index) for index in peer.hello.segments}
-            answer = Have(peer.round, sizes)
+            answer, peer.unanswered = Have(peer.round, sizes), 0
         # A ROUTER never blocks: it drops what a peer cannot take, and the next hello asks again.
         self._socket.send_multipart([sender, messages.encode(answer)])
 
