@@ -219,6 +219,22 @@ def test_many_draws_keep_exact_statistics_and_close_percentiles(run):
         assert estimate == pytest.approx((draws[6_000:56_000] == row).sum(), abs=750)
 
 
+def test_a_fast_learners_distributions_come_from_a_fair_choice_of_batches(run):
+    buffer = replay.ReplayBuffer(1000, batch_size=100, seed=0, run=run)
+    buffer.extend({"x": np.zeros(1000)})
+    for step in range(2):
+        for _ in range(2000):
+            buffer.sample()
+        run.publish(step)
+    run.finish()
+    (loaded,) = rollscope.load(run.path).runs
+    reuse = loaded["replay/reuse"]
+    assert loaded["replay/samples"].value.tolist() == [200_000, 400_000]
+    assert reuse.count.tolist() == [200_000, pytest.approx(16_384, rel=0.25)]
+    # Each item is drawn 200 times in an interval, so 300 times before the second's average draw.
+    assert reuse.value.tolist() == pytest.approx([100, 300], rel=0.05)
+
+
 def test_several_environments_count_single_transitions(run):
     buffer = replay.ReplayBuffer((2, 3), replay.SamplerWithoutReplacement(), run=run)
     for first in (0, 3, 6):

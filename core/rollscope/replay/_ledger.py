@@ -27,6 +27,14 @@ _NO_ITEM = 1  # as if drawn, so that filling the slot overwrites nothing unseen
 Stamps = NDArray[np.uint64]
 
 
+def _ramp(count: int) -> Stamps:
+    """The stamps of items 0 to `count`, undrawn."""
+    return np.arange(count, dtype=np.uint64) << np.uint64(32)
+
+
+_RAMP = _ramp(1024)
+
+
 class Ledger:
     """Follows a buffer's writes and draws. Callers hold the buffer's lock.
 
@@ -43,7 +51,9 @@ class Ledger:
         self._drawn: list[Stamps] = []
         self._inserts_then: list[int] = []
         self._traits: list[Floats] = []
-        self._fold_due = _FOLD_AT
+        self._unfolded = self._to_pass_over = 0
+        self._share = 1.0
+        self._rng = np.random.default_rng(0)  # not the buffer's: watching changes no batch
 
     def _use(self, stamps: Stamps) -> None:
         self._stamps = stamps
@@ -58,21 +68,34 @@ class Ledger:
 
     def wrote(self, where: slice | Slots, count: int) -> None:
         """Note `count` new items, the newest of which went into `where`."""
-        draws = self._stamps[where].astype(np.uint32)
-        self.unseen += count - int(np.count_nonzero(draws))
+        stamps = self._stamps
+        old = stamps[where] if type(where) is slice else stamps.take(where)
+        self.unseen += count - int(np.count_nonzero(old.astype(np.uint32)))
         self.inserts += count
-        end = self.inserts + self._offset
-        self._stamps[where] = np.arange(end - len(draws), end, dtype=np.uint64) << np.uint64(32)
+        first = np.uint64((self.inserts + self._offset - len(old) & _HALF) << 32)
+        stamps[where] = (_RAMP[: len(old)] if len(old) <= len(_RAMP) else _ramp(len(old))) + first
 
     def drew(self, slots: Slots) -> None:
-        stamps = self._stamps
-        self._drawn.append(stamps.take(slots))
-        _add_at(stamps, slots, _ONE_DRAW)
+        self.samples += len(slots)
+        if self._to_pass_over:
+            self._to_pass_over -= 1
+        else:
+            self._describe(slots)
+        _add_at(self._stamps, slots, _ONE_DRAW)
+
+    def describe_only(self, share: float) -> None:
+        """From now on, take the distributions from this share of the batches, chosen at random."""
+        self._share, self._to_pass_over = share, 0
+
+    def _describe(self, slots: Slots) -> None:
+        self._drawn.append(self._stamps.take(slots))
         self._inserts_then.append(self.inserts)
         if self._trait:
             self._traits.append(self._sampler._trait_of(slots))
-        self.samples += len(slots)
-        if self.samples >= self._fold_due:
+        if self._share < 1:
+            self._to_pass_over = int(self._rng.geometric(self._share)) - 1
+        self._unfolded += len(slots)
+        if self._unfolded >= _FOLD_AT:
             self.fold()
 
     def fold(self) -> None:
@@ -81,7 +104,7 @@ class Ledger:
         if not drawn:
             return
         self._drawn, self._inserts_then, self._traits = [], [], []
-        self._fold_due = self.samples + _FOLD_AT
+        self._unfolded = 0
         newest = (np.array(then) + (self._offset - 1)).astype(np.uint32)
         newest = newest[0] if then[0] == then[-1] else newest.repeat(list(map(len, drawn)))
         ages, reuse = _read(np.concatenate(drawn), newest)
@@ -90,11 +113,11 @@ class Ledger:
         if traits:
             self._take(self._trait, np.concatenate(traits))
 
-    def map(self, rng: np.random.Generator) -> ReplayMap:
+    def map(self) -> ReplayMap:
         """Count all live items, or a random choice of them that costs the same at any size."""
         sampler = self._sampler
         live = sampler._live()
-        places = np.arange(live) if live <= MOST_MAPPED else below(live, MOST_MAPPED, rng)
+        places = np.arange(live) if live <= MOST_MAPPED else below(live, MOST_MAPPED, self._rng)
         newest = np.uint32(self.inserts + self._offset - 1 & _HALF)
         ages, reuse = _read(self._stamps.take(sampler._live_slots(places)), newest)
         name, capacity = type(sampler).__name__, len(self._stamps)

@@ -8,7 +8,7 @@ from rollscope.analysis import replay_map
 from rollscope.replay._arguments import Slots
 from rollscope.replay._ledger import Ledger
 from rollscope.replay._sampler import Sampler
-from rollscope.replay._spread import Spread, Values
+from rollscope.replay._spread import MOST_KEPT, Spread, Values
 from rollscope.run.run import Run
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.scope import Scope
@@ -91,7 +91,7 @@ class _RunReports:
         self._spreads: dict[str, Spread] = {}
         self._ratio_from = (0, 0)
         self._began = self._details_due = run._clock()
-        self._details_made = 0
+        self._details_made = self._samples_then = 0
         self._owes_details = self._is_buffer_gone = False
         run._before_publish(self._publish)
         run._last_reports.add(self._finish)
@@ -137,9 +137,12 @@ class _RunReports:
             self._scope.log("ratio", (ledger.samples - self._ratio_from[1]) / inserts)
             self._ratio_from = ledger.inserts, ledger.samples
         ledger.fold()
+        # Describing every draw of a fast learner would cost a third of its sampling time.
+        drawn, self._samples_then = ledger.samples - self._samples_then, ledger.samples
+        ledger.describe_only(min(MOST_KEPT / max(drawn, 1), 1.0))
         spreads, self._spreads = self._spreads, {}
         for name, spread in spreads.items():
             part = spread.part()
             with run._lock:
                 run._merge_parts(self._scope._key(name), [part])
-        run._attach(self._scope._key("map"), replay_map.KIND, ledger.map(self._rng).encode(), step)
+        run._attach(self._scope._key("map"), replay_map.KIND, ledger.map().encode(), step)
