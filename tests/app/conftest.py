@@ -15,9 +15,10 @@ def new_window(qtbot):
         windows.append(window)
         window.resize(1400, 900)
         window.show()
-        window.activateWindow()
         window.files.open(paths)
-        wait_until(lambda: window.isActiveWindow() and not window.files.tasks.is_busy)
+        wait_until(lambda: not window.files.tasks.is_busy)
+        window.activateWindow()  # only now: offscreen, a progress dialog never gives focus back
+        wait_until(window.isActiveWindow)
         window.tick()
         return window
 

@@ -1,10 +1,11 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
-from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
+from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton
 
 import rollscope
 from rollscope_app.theme import theme_named
@@ -60,6 +61,14 @@ def test_dropped_folders_open_and_are_offered_again_by_the_next_window(window, n
     wait_until(lambda: names(later) == ["dropped"])
 
 
+def test_json_lines_open_as_a_run_and_other_json_as_a_config(new_window):
+    Path("log.json").write_text('{"step": 1, "loss": 0.5}\n{"step": 2, "loss": 0.25}\n')
+    Path("settings.json").write_text('{"lr": 0.5}')
+    window = new_window(Path("log.json"), Path("settings.json"))
+    assert [run["loss"].value.tolist() for run in window.session.runs] == [[0.5, 0.25]]
+    assert window.files.configs.shown is not None
+
+
 def test_an_opened_folder_is_followed(window, tmp_path):
     record("first")
     choose(window, "Open folder…")
@@ -77,6 +86,21 @@ def test_save_writes_over_the_file_that_is_being_shown(new_window, tmp_path):
     assert window.windowTitle() == "study.rollscope – rollscope"
     assert [run["y"].value[0] for run in rollscope.load("study.rollscope").runs] == [1, 2]
     assert window.session.runs[0]["env_steps"].value.tolist() == [2048]
+
+
+def test_slow_work_shows_progress_and_can_be_cancelled(window):
+    def endless(progress):
+        while True:
+            progress(0.4)
+            time.sleep(0.005)
+
+    tasks = window.files.tasks
+    tasks.start("Opening much", endless, pytest.fail)
+    dialog = wait_until(lambda: tasks.dialog)
+    assert (dialog.value(), dialog.labelText()) == (40, "Opening much")
+    dialog.findChild(QPushButton).click()
+    wait_until(lambda: not tasks.is_busy)
+    assert tasks.dialog is None
 
 
 def test_a_failed_save_says_why(new_window, tmp_path):

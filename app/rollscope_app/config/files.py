@@ -1,5 +1,6 @@
 """Opening, saving and closing config files, off the GUI thread."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,14 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox
 from rollscope.config._document import Document
 from rollscope.config._errors import ConfigError
 from rollscope.errors import reason
+from rollscope.importers.tail import head
 from rollscope.text import one_line
 from rollscope_app.config.panel import ConfigPanel
 from rollscope_app.config.subjects import SUFFIXES, Subject, read_file
 from rollscope_app.window.tasks import Tasks
 
 KINDS = f"Configs ({' '.join('*' + suffix for suffix in SUFFIXES)})"
+_ROWS = re.compile(rb"\}[ \t\r]*\n\{")  # JSON Lines, which is a log
 
 
 class ConfigFiles:
@@ -36,7 +39,9 @@ class ConfigFiles:
 
     @staticmethod
     def takes(path: Path) -> bool:
-        return path.suffix.lower() in SUFFIXES and not path.is_dir()
+        if path.suffix.lower() == ".json" and _ROWS.search(head(path, 1 << 16)):
+            return False
+        return path.suffix.lower() in SUFFIXES and not path.is_dir() and path.name != "result.json"
 
     def open(self, path: Path, then: Callable[[BaseException | None], None]) -> None:
         found: list[Subject] = []
