@@ -1,0 +1,29 @@
+"""Joining or starting Ray."""
+
+import os
+import signal
+import threading
+from importlib.util import find_spec
+
+
+def connect_ray() -> None:
+    """Use the Ray that this process has, else join a cluster, else start one with no dashboard.
+
+    The cluster is the one in RAY_ADDRESS or from `ray start`. The connection lasts until the
+    process exits, since other code may have come to rely on it; a cluster that was joined goes on
+    running. Raises ImportError without Ray, and ConnectionError if the cluster does not answer.
+    """
+    if find_spec("ray") is None:
+        raise ImportError("Ray workers need the ray extra; run: pip install ray")
+    import ray
+
+    if ray.is_initialized():
+        return
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    earlier = signal.getsignal(signal.SIGTERM)
+    # The Ray client refuses the options of a new cluster.
+    is_client = os.environ.get("RAY_ADDRESS", "").startswith("ray://")
+    ray.init(include_dashboard=None if is_client else False, logging_level="warning")
+    # Ray takes SIGTERM for itself, and a run would no longer be saved on it.
+    if callable(earlier) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, earlier)

@@ -1,0 +1,222 @@
+"""Dealing agents to workers, and replacing the workers that are lost, whatever runs them."""
+
+import pickle
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from rollscope.notices import Notices
+from rollscope.run.run import Run
+from rollscope.sensors._resolver import Resolver
+from rollscope.sensors._sensor import SensorError, WorkerError, described
+from rollscope.sensors._share import Failed, Job, Share, Stepped, timed
+from rollscope.stats.logger import MetricsLogger
+
+START_SECONDS = 120.0  # for a worker to start, and to import what its sensors need
+CLOSE_SECONDS = 5.0
+_TRIES = 3
+_LARGE_CONSTANTS = 1_000_000
+
+
+class Lost(Exception):
+    """A worker died or hangs. The message goes on from "the worker"."""
+
+
+class Line(Protocol):
+    """The way to one worker's `Station`. One job is under way at a time."""
+
+    def send(self, job: Job, rehearse: bool, timeout: float) -> None:
+        """A failure shows in `receive`."""
+
+    def receive(self, timeout: float) -> bytes:
+        """Raises Lost."""
+
+    def dismiss(self) -> None:
+        """Ask the worker to report and end."""
+
+    def end(self, timeout: float) -> None:
+        """Kill the worker, after waiting this long for it to end by itself."""
+
+
+class WorkerTraceback(Exception):
+    """Shows a traceback from another process as a cause."""
+
+
+@dataclass
+class _Worker:
+    line: Line
+    is_new: bool = True
+    is_busy: bool = False
+    # What it has been sent. These are compared by identity.
+    classes: bytes = b""
+    constants: bytes = b""
+
+    def send(self, job: Job, timeout: float) -> None:
+        classes = b"" if job.classes is self.classes else job.classes
+        constants = b"" if job.constants is self.constants else job.constants
+        self.is_busy, self.classes, self.constants = True, job.classes, job.constants
+        news = Job(classes, constants, job.frame, job.share)
+        self.line.send(news, self.is_new, START_SECONDS if self.is_new else timeout)
+
+    def answer(self, job: Job, timeout: float) -> Stepped | Failed:
+        """Raises Lost."""
+        # The first job is rehearsed, so that slow imports are not taken for a hang.
+        if self.is_new:
+            if isinstance(rehearsal := self._receive(START_SECONDS), Failed):
+                return rehearsal
+            self.is_new = False
+            self.send(job, timeout)
+        return self._receive(timeout)
+
+    def _receive(self, timeout: float) -> Stepped | Failed:
+        answer: Stepped | Failed = pickle.loads(self.line.receive(timeout))
+        self.is_busy = False
+        if isinstance(answer, Failed) and answer.place is None:
+            self.classes = self.constants = b""  # it may not have got as far as keeping them
+        return answer
+
+
+class ParallelResolver(Resolver):
+    """`start` makes a worker, given its logger. Workers start when they first get a share."""
+
+    def __init__(
+        self,
+        run: MetricsLogger | None,
+        start: Callable[[Any], Line],
+        workers: int,
+        timeout: float,
+        name: str,
+    ) -> None:
+        super().__init__(run)
+        self._start, self._most, self._timeout, self._name = start, workers, timeout, name
+        self._workers: dict[int, _Worker] = {}
+        self._constants = b""
+        self._version: Hashable | None = None
+        self._notices = Notices()
+        self._end_workers = weakref.finalize(self, _end_all, self._workers)
+
+    @property
+    def workers(self) -> int:
+        return self._most
+
+    def close(self) -> None:
+        super().close()
+        self._end_workers()
+
+    def _step(
+        self,
+        share: Share,
+        frame: Any,
+        constants: Any,
+        version: Hashable | None,
+        physics: Callable[[], None],
+    ) -> Stepped:
+        count = min(self._most, len(share))
+        shares = [share[number::count] for number in range(count)]
+        physics_error = None
+        try:
+            with timed(self._phases, "send"):
+                jobs = self._jobs(shares, frame, constants, version) if shares else []
+                for number, job in enumerate(jobs):
+                    self._worker(number).send(job, self._timeout)
+            try:
+                physics()
+            except SensorError as error:
+                physics_error = error  # the workers are healthy, so let them finish
+            with timed(self._phases, "wait"):
+                answers = [self._answer(n, job, shares[n]) for n, job in enumerate(jobs)]
+        finally:
+            # After Ctrl-C, say: a late answer would be taken for the next step's.
+            for number in [n for n, worker in self._workers.items() if worker.is_busy]:
+                self._workers.pop(number).line.end(0)
+        stepped = _merged(answers, share)
+        if physics_error is not None:
+            raise physics_error
+        return stepped
+
+    def _jobs(
+        self, shares: list[Share], frame: Any, constants: Any, version: Hashable | None
+    ) -> list[Job]:
+        if version is None or version != self._version:
+            if (packed := self._pack("constants", constants)) != self._constants:
+                self._constants = packed
+            elif version is None and len(packed) > _LARGE_CONSTANTS:
+                self._notices.warn(
+                    "constants",
+                    f"{len(packed) / 1e6:.0f} MB of sensor constants are compared at every step; "
+                    "pass constants_version= to observe() to save that",
+                )
+            self._version = version
+        packed_frame = self._pack("frame", frame)
+        packed_shares = [self._packer.pack_sensors(share, share) for share in shares]
+        classes = self._packer.classes()
+        return [Job(classes, self._constants, packed_frame, share) for share in packed_shares]
+
+    def _pack(self, what: str, value: Any) -> bytes:
+        try:
+            return self._packer.pack(value)
+        except Exception as error:
+            raise TypeError(
+                f"the {what} cannot be pickled for the workers ({described(error)}); "
+                "pass live objects as simulator= instead"
+            ) from error
+
+    def _worker(self, number: int) -> _Worker:
+        if number not in self._workers:
+            run, name = self._run, f"{self._name}-{number}"
+            logger = run.worker(name) if isinstance(run, Run) else None
+            self._workers[number] = _Worker(self._start(logger))
+        return self._workers[number]
+
+    def _answer(self, number: int, job: Job, share: Share) -> Stepped | Failed:
+        name = f"{self._name}-{number}"
+        for tries in range(1, _TRIES + 1):
+            try:
+                return self._workers[number].answer(job, self._timeout)
+            except Lost as lost:
+                problem = f'the worker "{name}" {lost}'
+            self._workers.pop(number).line.end(0)
+            if tries < _TRIES:
+                self._note_restart(f"{problem}; a new one redoes its share")
+                self._worker(number).send(job, self._timeout)
+        agents = ", ".join(repr(agent) for agent, _ in share[:8]) + ", ..." * (len(share) > 8)
+        raise WorkerError(
+            f"{problem}, at the last of {_TRIES} tries with the agents {agents}. If a sensor is "
+            "only slow, raise the timeout; otherwise the local resolver shows where it is stuck"
+        )
+
+    def _note_restart(self, text: str) -> None:
+        self._notices.warn(text, text)
+        if self._scope is not None:
+            self._scope.count("restarts")
+        if isinstance(self._run, Run):
+            self._run.text("sensors/lost", text)
+
+
+def _merged(answers: list[Stepped | Failed], share: Share) -> Stepped:
+    """In the share's order. Raises for the first agent that failed, as the local resolver does."""
+    stepped: list[Any] = [None] * len(share)
+    failures = []
+    for number, answer in enumerate(answers):
+        if not isinstance(answer, Failed):
+            stepped[number :: len(answers)] = answer
+        elif answer.place is not None:
+            failures.append((number + answer.place * len(answers), answer))
+        else:
+            raise WorkerError(
+                f"a worker could not unpickle its job ({answer.problem}); the sensors, the frame "
+                "and the constants must come from modules that it can import"
+            ) from WorkerTraceback(f"\n{answer.trace}")
+    if failures:
+        place, failed = min(failures)
+        error = SensorError(share[place][0], failed.sensor, failed.problem)
+        raise error from WorkerTraceback(f"\n{failed.trace}")
+    return stepped
+
+
+def _end_all(workers: dict[int, _Worker]) -> None:
+    for worker in workers.values():
+        worker.line.dismiss()
+    while workers:
+        workers.popitem()[1].line.end(CLOSE_SECONDS)
