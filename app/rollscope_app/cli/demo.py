@@ -28,13 +28,14 @@ def demo(
 ) -> None:
     """Train a real agent beside the app."""
     from rollscope import ConfigError
+    from rollscope.sensors import WorkerError
 
-    if problem := launch.missing_packages():
-        raise Failure(problem)
     try:
         config = launch.demo_config(trainer, config_file, steps, seed)
     except ConfigError as error:
         raise Failure(str(error)) from error
+    if problem := launch.missing_packages(trainer, config):
+        raise Failure(problem)
     if not no_app and has_display():
         command = launch.demo_command(trainer, folder, config)
         if show_window([], None, command):
@@ -44,7 +45,7 @@ def demo(
         click.echo("There is no display, so the demo trains without the app.")
     try:
         run_folder = launch.train(trainer, folder, config)
-    except ConfigError as error:
+    except (ConfigError, ConnectionError, WorkerError) as error:
         raise Failure(str(error)) from error
     session, _ = open_paths([run_folder])
     click.echo(one_line(f"Run:     {run_folder}"))

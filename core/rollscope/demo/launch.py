@@ -11,14 +11,31 @@ if TYPE_CHECKING:
     from rollscope import AlgorithmConfig
 
 # Each trainer is a module with `train(config, folder)`, beside a module with its config class.
-_CONFIGS = {"ppo": "PPOConfig", "dqn": "DQNConfig"}
+_CONFIGS = {
+    "ppo": "PPOConfig",
+    "dqn": "DQNConfig",
+    "driving": "DrivingConfig",
+}
 TRAINERS = tuple(_CONFIGS)
 
+_EXTRAS = {"train": ("torch", "gymnasium"), "driving": ("highway-env",), "ray": ("ray",)}
 
-def missing_packages() -> str:
+
+def missing_packages(trainer: str = "ppo", config: "AlgorithmConfig | None" = None) -> str:
     """What to install first, in words; empty if nothing."""
-    missing = " ".join(name for name in ("torch", "gymnasium") if find_spec(name) is None)
-    return missing and f"the demo needs the train extra; run: pip install {missing}"
+    backends = [getattr(config, name, None) for name in ("worker_backend", "sensor_resolver")]
+    is_needed = {"train": True, "driving": trainer == "driving", "ray": "ray" in backends}
+    missing = {
+        package: extra
+        for extra, packages in _EXTRAS.items()
+        for package in packages
+        if is_needed[extra] and find_spec(package.replace("-", "_")) is None
+    }
+    if not missing:
+        return ""
+    extras = list(dict.fromkeys(missing.values()))
+    named = f"{' and '.join(extras)} extra{'s' * (len(extras) > 1)}"
+    return f"the demo needs the {named}; run: pip install {' '.join(missing)}"
 
 
 def config_class(trainer: str) -> "type[AlgorithmConfig]":

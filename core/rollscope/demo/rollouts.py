@@ -1,8 +1,8 @@
-"""Gathering experience for PPO, in the trainer's process or in worker processes."""
+"""Gathering experience for PPO, in the trainer's process, in worker processes or on Ray."""
 
 import multiprocessing
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -17,6 +17,8 @@ from rollscope.demo.agents import make_env, network, sizes
 from rollscope.demo.ppo_config import PPOConfig
 
 Arrays = dict[str, np.ndarray[Any, Any]]
+_Arguments = tuple[PPOConfig, rollscope.MetricsLogger, int]  # a Collector's
+_Gather = Callable[[Arrays], list[Arrays]]  # from weights to each worker's experience
 
 
 def choose(logits: torch.Tensor, explore: bool, rng: np.random.Generator) -> torch.Tensor:
@@ -85,27 +87,76 @@ def _serve(pipe: Connection, config: PPOConfig, logger: Any, seed: int) -> None:
 
 
 @contextmanager
+def _processes(workers: list[_Arguments]) -> Iterator[_Gather]:
+    processes = [_Process(*arguments) for arguments in workers]
+
+    def gather(weights: Arrays) -> list[Arrays]:
+        for process in processes:
+            process.pipe.send(weights)
+        return [process.pipe.recv() for process in processes]
+
+    try:
+        yield gather
+    finally:
+        for process in processes:
+            process.pipe.close()
+        for process in processes:
+            process.join()
+
+
+class _Actor(Collector):
+    """A Collector on Ray. It reports to the run by itself."""
+
+    def __init__(self, config: PPOConfig, logger: Any, seed: int) -> None:
+        torch.set_num_threads(1)
+        super().__init__(config, logger, seed)
+        self._close_logger = logger.close
+
+    def close(self) -> None:
+        super().close()
+        self._close_logger()
+
+
+@contextmanager
+def _actors(workers: list[_Arguments]) -> Iterator[_Gather]:
+    from rollscope.sensors import connect_ray
+
+    connect_ray()
+    import ray
+
+    # Ray replaces a lost actor, which starts new episodes. Actors that reserved CPUs would wait
+    # for ever where there are more workers than cores.
+    remote: Any = ray.remote(_Actor)
+    actor_class = remote.options(num_cpus=0, max_restarts=-1, max_task_retries=3)
+    actors = [actor_class.remote(*arguments) for arguments in workers]
+
+    def gather(weights: Arrays) -> list[Arrays]:
+        stored = ray.put(weights)
+        return ray.get([actor.collect.remote(stored) for actor in actors])
+
+    try:
+        yield gather
+    finally:
+        ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=10)
+        for actor in actors:
+            ray.kill(actor)
+
+
+@contextmanager
 def rollouts(config: PPOConfig, run: rollscope.Run, seed: int) -> Iterator[Any]:
     """Yields a function from the policy's weights to one batch of experience."""
     if not config.num_workers:
         with closing(Collector(config, run, seed)) as collector:
             yield collector.collect
         return
-    workers = [
-        _Process(config, run.worker(f"rollout-{n}"), seed + n * config.envs_per_worker)
+    workers: list[_Arguments] = [
+        (config, run.worker(f"rollout-{n}"), seed + n * config.envs_per_worker)
         for n in range(config.num_workers)
     ]
+    with (_actors if config.worker_backend == "ray" else _processes)(workers) as gather:
 
-    def collect(weights: Arrays) -> Arrays:
-        for worker in workers:
-            worker.pipe.send(weights)
-        parts = [worker.pipe.recv() for worker in workers]
-        return {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
+        def collect(weights: Arrays) -> Arrays:
+            parts = gather(weights)
+            return {key: np.concatenate([part[key] for part in parts], axis=1) for key in parts[0]}
 
-    try:
         yield collect
-    finally:
-        for worker in workers:
-            worker.pipe.close()
-        for worker in workers:
-            worker.join()

@@ -1,5 +1,6 @@
 """Joining or starting Ray."""
 
+import logging
 import os
 import signal
 import threading
@@ -23,7 +24,7 @@ def connect_ray() -> None:
     earlier = signal.getsignal(signal.SIGTERM)
     # The Ray client refuses the options of a new cluster.
     is_client = os.environ.get("RAY_ADDRESS", "").startswith("ray://")
-    ray.init(include_dashboard=None if is_client else False, logging_level="warning")
+    ray.init(include_dashboard=None if is_client else False, logging_level=logging.WARNING)
     # Ray takes SIGTERM for itself, and a run would no longer be saved on it.
     if callable(earlier) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, earlier)

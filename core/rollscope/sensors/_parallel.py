@@ -138,7 +138,8 @@ class ParallelResolver(Resolver):
     def _jobs(
         self, shares: list[Share], frame: Any, constants: Any, version: Hashable | None
     ) -> list[Job]:
-        if version is None or version != self._version:
+        known, self._version = self._version, None  # until all of this has worked
+        if version is None or version != known:
             if (packed := self._pack("constants", constants)) != self._constants:
                 self._constants = packed
             elif version is None and len(packed) > _LARGE_CONSTANTS:
@@ -147,10 +148,9 @@ class ParallelResolver(Resolver):
                     f"{len(packed) / 1e6:.0f} MB of sensor constants are compared at every step; "
                     "pass constants_version= to observe() to save that",
                 )
-            self._version = version
         packed_frame = self._pack("frame", frame)
         packed_shares = [self._packer.pack_sensors(share, share) for share in shares]
-        classes = self._packer.classes()
+        classes, self._version = self._packer.classes(), version
         return [Job(classes, self._constants, packed_frame, share) for share in packed_shares]
 
     def _pack(self, what: str, value: Any) -> bytes:

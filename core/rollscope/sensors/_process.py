@@ -50,7 +50,8 @@ class ProcessLine:
             if self._send_error is not None:
                 raise self._send_error
             self._socket.settimeout(timeout)
-            return _read(self._socket, 1)[0]
+            answer: bytes = _read(self._socket, 1)[0]
+            return answer
         except TimeoutError:
             raise Lost(f"gave no answer in {timeout:g} s") from None
         except (EOFError, OSError):

@@ -1,18 +1,18 @@
 """Workers as Ray actors. They have no names, so no other simulation can find them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rollscope.sensors._parallel import Lost
 from rollscope.sensors._share import Job, Station
 
 _INLINE_BYTES = 100_000  # above this, Ray would store an argument once for each call
-# An actor that reserves a CPU waits for ever on a cluster whose CPUs are all reserved.
-_OPTIONS = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
 
 
 def cluster_cpus() -> int:
@@ -26,12 +26,28 @@ class Actors:
     def __init__(self, options: Mapping[str, Any]) -> None:
         if shared := sorted({"name", "get_if_exists", "lifetime"} & set(options)):
             raise ValueError(f'actor_options cannot set "{shared[0]}": a resolver owns its actors')
-        remote: Any = ray.remote(Station)
-        self._class = remote.options(**{**_OPTIONS, **options})
+        self._class: Any = ray.remote(Station)
+        # An actor that reserves a CPU waits for ever on a cluster whose CPUs are all reserved.
+        self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **options}
+        self._class.options(**self._options)  # refuses bad ones now
+        self._is_ours_to_place = set(options) <= {"runtime_env"}
+        self.placed: Counter[str] = Counter()  # live actors by node
         self._stored: dict[str, tuple[bytes, Any]] = {}
 
     def start(self, logger: Any) -> "RayLine":
-        return RayLine(self._class.remote(logger), self)
+        options, node = dict(self._options), ""
+        if self._is_ours_to_place:
+            node = self._emptiest_node()
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=True)
+        return RayLine(self._class.options(**options).remote(logger), self, node)
+
+    def _emptiest_node(self) -> str:
+        """Ray puts actors that reserve nothing on random nodes, even when told to spread them."""
+        nodes: Any = ray.nodes
+        cpus = {n["NodeID"]: n["Resources"].get("CPU", 1e-9) for n in nodes() if n["Alive"]}
+        here = ray.get_runtime_context().get_node_id()
+        node: str = min(cpus, key=lambda n: ((self.placed[n] + 1) / cpus[n], n != here))
+        return node
 
     def argument(self, role: str, packed: bytes) -> Any:
         if len(packed) < _INLINE_BYTES:
@@ -42,8 +58,9 @@ class Actors:
 
 
 class RayLine:
-    def __init__(self, actor: Any, actors: Actors) -> None:
-        self._actor, self._actors = actor, actors
+    def __init__(self, actor: Any, actors: Actors, node: str) -> None:
+        self._actor, self._actors, self._node = actor, actors, node
+        actors.placed[node] += 1
         self._pending: Any = None
 
     def send(self, job: Job, rehearse: bool, timeout: float) -> None:
@@ -68,6 +85,7 @@ class RayLine:
                 self._pending = self._actor.close.remote()
 
     def end(self, timeout: float) -> None:
+        self._actors.placed[self._node] -= 1
         if ray.is_initialized():
             with suppress(Exception):
                 ray.get(self._pending, timeout=timeout)
