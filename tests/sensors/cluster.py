@@ -1,0 +1,91 @@
+"""Every check on one real Ray cluster of two nodes: `python -m tests.sensors.cluster`."""
+
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+import rollscope
+from rollscope.demo.launch import train
+from rollscope.demo.ppo_config import PPOConfig
+from rollscope.sensors import make_resolver
+from tests.sensors import rigs
+
+
+class Node:
+    """A class of the script, which no actor can import."""
+
+    def step(self, scene):
+        return ray.get_runtime_context().get_node_id()
+
+
+def folder():
+    return Path(tempfile.mkdtemp(dir=Path.cwd()))
+
+
+def ppo_gathers_on_actors_what_it_would_in_the_trainer():
+    small = {"total_steps": 512, "train_batch_size": 256, "epochs": 1, "seed": 0}
+    on_ray, here = (
+        rollscope.load(train("ppo", folder(), PPOConfig(**small, **fields).freeze())).runs[0]
+        for fields in ({"num_workers": 1, "worker_backend": "ray"}, {"num_workers": 0})
+    )
+    assert on_ray["workers/rollout-0/env_steps"].value[-1] == 512
+    assert on_ray["episodes"].value[-1] == here["episodes"].value[-1] > 0
+
+
+def a_node_is_killed(cluster, second, resolver):
+    rigs.equip(resolver, lambda: {"node": Node()})
+    nodes = set(rigs.column(resolver.observe({}), "node"))
+    assert nodes == {cluster.head_node.node_id, second.node_id}
+
+    def trouble(step):
+        if step == 5:
+            cluster.remove_node(second, allow_graceful=False)
+            rigs.wait_until(lambda: any(map(rigs.is_gone, pids)))
+        return {}
+
+    pids = rigs.column(rigs.equip(resolver, lambda: {"pid": rigs.Where()}).observe({}), "pid")
+    with pytest.warns(RuntimeWarning, match="redoes its share"):
+        story = rigs.drive(resolver, trouble)
+    assert story == rigs.drive(make_resolver("local"))
+    rigs.equip(resolver, lambda: {"node": Node()})
+    assert set(rigs.column(resolver.observe({}), "node")) == {cluster.head_node.node_id}
+
+
+def main():
+    node = {"num_cpus": 1, "object_store_memory": 80 * 2**20}
+    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+    cluster = Cluster(
+        True, head_node_args=node | {"include_dashboard": False, "_system_config": quick}
+    )
+    second = cluster.add_node(**node)
+    os.environ["RAY_ADDRESS"] = cluster.address
+    with rollscope.init("sim") as run:
+        handler = signal.getsignal(signal.SIGTERM)
+        with make_resolver("ray", run=run) as resolver:
+            assert resolver.workers == 2
+            assert signal.getsignal(signal.SIGTERM) is handler
+            for check in rigs.EVERYWHERE + rigs.ON_WORKERS[:2]:
+                check(resolver, folder())
+            rigs.simulations_share_no_workers(resolver, "ray", folder())
+            a_node_is_killed(cluster, second, resolver)
+            rigs.a_worker_killed_between_steps_gets_the_constants_again(resolver, folder())
+        for number in (0, 1):
+            assert run.peek(f"workers/sensors-{number}/sensors/agent_steps") > 0
+    rigs.a_hung_worker_is_killed_and_replaced("ray", folder())
+    ppo_gathers_on_actors_what_it_would_in_the_trainer()
+
+    ray.shutdown()
+    ray.init()
+    assert [node["NodeID"] for node in ray.nodes() if node["Alive"]] == [cluster.head_node.node_id]
+    ray.shutdown()
+    cluster.shutdown()
+    print("all passed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+import pytest
+
+from tests.waiting import wait_until
+
+
+@pytest.mark.timeout(600)
+def test_two_nodes_of_which_one_is_killed(descendants, start):
+    assert "all passed" in start("-m", "tests.sensors.cluster").done()
+
+
+def test_a_ray_that_we_start_has_no_dashboard_and_ends_with_the_script(descendants, script):
+    process = script("""
+        from rollscope.sensors import make_resolver
+
+        class Double:
+            def step(self, scene):
+                return 2 * scene.frame
+
+        resolver = make_resolver("ray", workers=1)  # never closed
+        resolver.attach("a", {"double": Double()})
+        import ray
+        dashboard = ray.init(ignore_reinit_error=True).dashboard_url
+        print(resolver.observe(21).observations, bool(dashboard))
+        input()
+    """)
+    assert process.line() == "{'a': {'double': 42}} False"
+    assert "raylet" in {each.name() for each in descendants()}
+    process.tell()
+    process.done()
+    assert "Traceback" not in process.complaints
+    wait_until(lambda: not descendants(), descendants)
