@@ -13,7 +13,9 @@ import rollscope
 from rollscope.demo.launch import train
 from rollscope.demo.ppo_config import PPOConfig
 from rollscope.sensors import make_resolver
-from tests.sensors import rigs
+from tests.sensors import checks
+from tests.sensors.devices import Where
+from tests.waiting import wait_until
 
 
 class Node:
@@ -38,22 +40,22 @@ def ppo_gathers_on_actors_what_it_would_in_the_trainer():
 
 
 def a_node_is_killed(cluster, second, resolver):
-    rigs.equip(resolver, lambda: {"node": Node()})
-    nodes = set(rigs.column(resolver.observe({}), "node"))
+    checks.equip(resolver, lambda: {"node": Node()})
+    nodes = set(checks.column(resolver.observe({}), "node"))
     assert nodes == {cluster.head_node.node_id, second.node_id}
 
     def trouble(step):
         if step == 5:
             cluster.remove_node(second, allow_graceful=False)
-            rigs.wait_until(lambda: any(map(rigs.is_gone, pids)))
+            wait_until(lambda: any(map(checks.is_gone, pids)))
         return {}
 
-    pids = rigs.column(rigs.equip(resolver, lambda: {"pid": rigs.Where()}).observe({}), "pid")
+    pids = checks.column(checks.equip(resolver, lambda: {"pid": Where()}).observe({}), "pid")
     with pytest.warns(RuntimeWarning, match="redoes its share"):
-        story = rigs.drive(resolver, trouble)
-    assert story == rigs.drive(make_resolver("local"))
-    rigs.equip(resolver, lambda: {"node": Node()})
-    assert set(rigs.column(resolver.observe({}), "node")) == {cluster.head_node.node_id}
+        story = checks.drive(resolver, trouble)
+    assert story == checks.drive(make_resolver("local"))
+    checks.equip(resolver, lambda: {"node": Node()})
+    assert set(checks.column(resolver.observe({}), "node")) == {cluster.head_node.node_id}
 
 
 def main():
@@ -69,14 +71,14 @@ def main():
         with make_resolver("ray", run=run) as resolver:
             assert resolver.workers == 2
             assert signal.getsignal(signal.SIGTERM) is handler
-            for check in rigs.EVERYWHERE + rigs.ON_WORKERS[:2]:
+            for check in checks.EVERYWHERE + checks.ON_WORKERS[:2]:
                 check(resolver, folder())
-            rigs.simulations_share_no_workers(resolver, "ray", folder())
+            checks.simulations_share_no_workers(resolver, "ray", folder())
             a_node_is_killed(cluster, second, resolver)
-            rigs.a_worker_killed_between_steps_gets_the_constants_again(resolver, folder())
+            checks.a_worker_killed_between_steps_gets_the_constants_again(resolver, folder())
         for number in (0, 1):
             assert run.peek(f"workers/sensors-{number}/sensors/agent_steps") > 0
-    rigs.a_hung_worker_is_killed_and_replaced("ray", folder())
+    checks.a_hung_worker_is_killed_and_replaced("ray", folder())
     ppo_gathers_on_actors_what_it_would_in_the_trainer()
 
     ray.shutdown()

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.sensors.rigs import is_gone
+from tests.sensors.checks import is_gone
 from tests.waiting import wait_until
 
 

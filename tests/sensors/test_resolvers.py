@@ -12,8 +12,9 @@ import pytest
 
 import rollscope
 from rollscope.sensors import SensorConfig, SensorError, WorkerError, make_resolver
-from tests.sensors import rigs
-from tests.sensors.rigs import Ticks, Where, column, equip
+from tests.sensors import checks
+from tests.sensors.checks import column, equip
+from tests.sensors.devices import Echo, Ticks, Where
 from tests.waiting import wait_until
 
 
@@ -23,22 +24,22 @@ def parallel():
         yield resolver
 
 
-@pytest.mark.parametrize("check", rigs.EVERYWHERE)
+@pytest.mark.parametrize("check", checks.EVERYWHERE)
 def test_local(check, tmp_path):
     check(make_resolver(), tmp_path)
 
 
-@pytest.mark.parametrize("check", rigs.EVERYWHERE + rigs.ON_WORKERS)
+@pytest.mark.parametrize("check", checks.EVERYWHERE + checks.ON_WORKERS)
 def test_process(check, parallel, tmp_path):
     check(parallel, tmp_path)
 
 
 def test_a_hung_process_is_killed_and_replaced(tmp_path):
-    rigs.a_hung_worker_is_killed_and_replaced("process", tmp_path)
+    checks.a_hung_worker_is_killed_and_replaced("process", tmp_path)
 
 
 def test_simulations_share_no_processes(parallel, tmp_path):
-    rigs.simulations_share_no_workers(parallel, "process", tmp_path)
+    checks.simulations_share_no_workers(parallel, "process", tmp_path)
 
 
 def test_a_stopped_process_cannot_block_a_large_send():
@@ -90,7 +91,7 @@ def test_ctrl_c_in_a_step_advances_nothing_and_leaves_no_stale_answer(parallel):
                 raise KeyboardInterrupt
             return self.ticks
 
-    equip(parallel, lambda: {"ticks": Ticks(), "echo": rigs.Echo(), "body": Interrupted()})
+    equip(parallel, lambda: {"ticks": Ticks(), "echo": Echo(), "body": Interrupted()})
     parallel.observe({}, argparse.Namespace(text="first"))
     with pytest.raises(KeyboardInterrupt):
         parallel.observe({"stop": True}, argparse.Namespace(text="second"))
@@ -162,7 +163,7 @@ def test_without_ray_it_says_so_rather_than_use_processes(monkeypatch):
 def test_phases_workers_and_restarts_reach_the_run(tmp_path):
     with rollscope.init("sim") as run, make_resolver("process", workers=2, run=run) as resolver:
         with pytest.warns(RuntimeWarning):
-            rigs.drive(resolver, rigs.once(tmp_path, signal.SIGKILL))
+            checks.drive(resolver, checks.once(tmp_path, signal.SIGKILL))
         run.publish(1)
     (loaded,) = rollscope.load(run.path).runs
     phases = [loaded[f"sensors/observe/{name}"] for name in ("send", "physics", "wait", "render")]

@@ -4,39 +4,18 @@ import pickle
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from rollscope.notices import Notices
 from rollscope.run.run import Run
 from rollscope.sensors._resolver import Resolver
 from rollscope.sensors._sensor import SensorError, WorkerError, described
-from rollscope.sensors._share import Failed, Job, Share, Stepped, timed
+from rollscope.sensors._share import START_SECONDS, Failed, Job, Line, Lost, Share, Stepped, timed
 from rollscope.stats.logger import MetricsLogger
 
-START_SECONDS = 120.0  # for a worker to start, and to import what its sensors need
-CLOSE_SECONDS = 5.0
+_CLOSE_SECONDS = 5.0
 _TRIES = 3
 _LARGE_CONSTANTS = 1_000_000
-
-
-class Lost(Exception):
-    """A worker died or hangs. The message goes on from "the worker"."""
-
-
-class Line(Protocol):
-    """The way to one worker's `Station`. One job is under way at a time."""
-
-    def send(self, job: Job, rehearse: bool, timeout: float) -> None:
-        """A failure shows in `receive`."""
-
-    def receive(self, timeout: float) -> bytes:
-        """Raises Lost."""
-
-    def dismiss(self) -> None:
-        """Ask the worker to report and end."""
-
-    def end(self, timeout: float) -> None:
-        """Kill the worker, after waiting this long for it to end by itself."""
 
 
 class WorkerTraceback(Exception):
@@ -219,4 +198,4 @@ def _end_all(workers: dict[int, _Worker]) -> None:
     for worker in workers.values():
         worker.line.dismiss()
     while workers:
-        workers.popitem()[1].line.end(CLOSE_SECONDS)
+        workers.popitem()[1].line.end(_CLOSE_SECONDS)

@@ -16,8 +16,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from rollscope.sensors._parallel import START_SECONDS, Lost
-from rollscope.sensors._share import Job, Station
+from rollscope.sensors._share import START_SECONDS, Job, Lost, Station
 
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[3:]; from rollscope.sensors._process import serve; "

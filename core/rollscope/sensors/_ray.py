@@ -9,8 +9,7 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rollscope.sensors._parallel import Lost
-from rollscope.sensors._share import Job, Station
+from rollscope.sensors._share import Job, Lost, Station
 
 _INLINE_BYTES = 100_000  # above this, Ray would store an argument once for each call
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from rollscope.stats.scope import Scope
+if TYPE_CHECKING:
+    from rollscope.stats.scope import Scope
 
 Readings = dict[str, Any]  # by sensor name
 
@@ -67,7 +68,7 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def step_sensors(sensors: Sensors, scene: Scene, timers: Scope | None) -> Readings:
+def step_sensors(sensors: Sensors, scene: Scene, timers: "Scope | None") -> Readings:
     """Add each sensor's reading to the scene's, and return those. Raises SensorError."""
     for name, sensor in sensors.items():
         try:

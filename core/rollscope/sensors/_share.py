@@ -3,7 +3,7 @@
 import pickle
 import traceback
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rollscope.sensors._packing import Packer, receive_classes
 from rollscope.sensors._sensor import (
@@ -14,7 +14,11 @@ from rollscope.sensors._sensor import (
     described,
     step_sensors,
 )
-from rollscope.stats.scope import Scope
+
+if TYPE_CHECKING:
+    from rollscope.stats.scope import Scope
+
+START_SECONDS = 120.0  # for a worker to start, and to import what its sensors need
 
 Share = list[tuple[Any, Sensors]]  # agents with their worker sensors
 Stepped = list[tuple[Readings, Sensors]]  # in the share's order
@@ -38,12 +42,32 @@ class Failed(NamedTuple):
     trace: str
 
 
-def timed(timers: Scope | None, key: str) -> AbstractContextManager[None]:
+class Lost(Exception):
+    """A worker died or hangs. The message goes on from "the worker"."""
+
+
+class Line(Protocol):
+    """The way to one worker's `Station`. One job is under way at a time."""
+
+    def send(self, job: Job, rehearse: bool, timeout: float) -> None:
+        """A failure shows in `receive`."""
+
+    def receive(self, timeout: float) -> bytes:
+        """Raises Lost."""
+
+    def dismiss(self) -> None:
+        """Ask the worker to report and end."""
+
+    def end(self, timeout: float) -> None:
+        """Kill the worker, after waiting this long for it to end by itself."""
+
+
+def timed(timers: "Scope | None", key: str) -> AbstractContextManager[None]:
     return nullcontext() if timers is None else timers.timer(key)
 
 
 def step_share(
-    share: Share, frame: Any, constants: Any, packer: Packer, timers: Scope | None
+    share: Share, frame: Any, constants: Any, packer: Packer, timers: "Scope | None"
 ) -> bytes:
     """A pickled `Stepped`. Raises SensorError."""
     stepped = [
