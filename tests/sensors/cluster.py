@@ -1,7 +1,6 @@
 """Every check on one real Ray cluster of two nodes: `python -m tests.sensors.cluster`."""
 
 import os
-import signal
 import tempfile
 from pathlib import Path
 
@@ -67,10 +66,8 @@ def main():
     second = cluster.add_node(**node)
     os.environ["RAY_ADDRESS"] = cluster.address
     with rollscope.init("sim") as run:
-        handler = signal.getsignal(signal.SIGTERM)
         with make_resolver("ray", run=run) as resolver:
             assert resolver.workers == 2
-            assert signal.getsignal(signal.SIGTERM) is handler
             for check in checks.EVERYWHERE + checks.ON_WORKERS[:2]:
                 check(resolver, folder())
             checks.simulations_share_no_workers(resolver, "ray", folder())

@@ -1,5 +1,8 @@
+import signal
+
 import pytest
 
+import rollscope
 from tests.waiting import wait_until
 
 
@@ -8,7 +11,9 @@ def test_two_nodes_of_which_one_is_killed(descendants, start):
     assert "all passed" in start("-m", "tests.sensors.cluster").done()
 
 
-def test_a_ray_that_we_start_has_no_dashboard_and_ends_with_the_script(descendants, script):
+def test_a_ray_that_we_start_has_no_dashboard_and_ends_with_the_script_on_sigterm(
+    descendants, script
+):
     process = script("""
         from rollscope.sensors import make_resolver
 
@@ -16,16 +21,19 @@ def test_a_ray_that_we_start_has_no_dashboard_and_ends_with_the_script(descendan
             def step(self, scene):
                 return 2 * scene.frame
 
-        resolver = make_resolver("ray", workers=1)  # never closed
+        run = rollscope.init("sim")
+        resolver = make_resolver("ray", workers=1, run=run)  # never closed
         resolver.attach("a", {"double": Double()})
         import ray
-        dashboard = ray.init(ignore_reinit_error=True).dashboard_url
+        dashboard = ray._private.worker.global_worker.node.webui_url
         print(resolver.observe(21).observations, bool(dashboard))
-        input()
+        while True:
+            time.sleep(0.05)
     """)
     assert process.line() == "{'a': {'double': 42}} False"
     assert "raylet" in {each.name() for each in descendants()}
-    process.tell()
-    process.done()
+    process.terminate()
+    process.done(signal.SIGTERM)
+    assert rollscope.load("runs").runs[0].state == "stopped"
     assert "Traceback" not in process.complaints
     wait_until(lambda: not descendants(), descendants)

@@ -4,6 +4,8 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 
@@ -21,10 +23,25 @@ def connect_ray() -> None:
     if ray.is_initialized():
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    earlier = signal.getsignal(signal.SIGTERM)
     # The Ray client refuses the options of a new cluster.
     is_client = os.environ.get("RAY_ADDRESS", "").startswith("ray://")
-    ray.init(include_dashboard=None if is_client else False, logging_level=logging.WARNING)
-    # Ray takes SIGTERM for itself, and a run would no longer be saved on it.
-    if callable(earlier) and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, earlier)
+    with _sigterm_shared():
+        ray.init(include_dashboard=None if is_client else False, logging_level=logging.WARNING)
+
+
+@contextmanager
+def _sigterm_shared() -> Iterator[None]:
+    """Ray takes SIGTERM for itself. Have a run saved first, and then the program's own handler
+    called, or else Ray's: the default action would leave some of Ray's processes behind."""
+    from rollscope.run.ending import _Handler
+
+    is_run_watching = isinstance(signal.getsignal(signal.SIGTERM), _Handler)
+    _Handler.uninstall()
+    own = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(own) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, own)
+        if is_run_watching:
+            _Handler.install()
