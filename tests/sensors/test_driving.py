@@ -91,3 +91,19 @@ def test_a_missing_extra_is_one_line_that_says_what_to_install(monkeypatch, scri
     assert not launch.missing_packages("driving", DrivingConfig())
     on_ray = DrivingConfig(sensor_resolver="ray")
     assert launch.missing_packages("driving", on_ray).endswith("ray extra; run: pip install ray")
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("env: CartPole-v1", "highway-fast-v0"),
+        ("num_workers: 2", "sensor_workers"),
+        ("sensor_resolver: mp", "process"),
+        ("minibatch_size: 9999", "train_batch_size"),
+        ("env_config: {other_vehicles_type: my_module.Car}", "highway_env.vehicle"),
+    ],
+)
+def test_a_config_that_the_demo_cannot_follow_is_refused(settings, words, tmp_path):
+    (file := tmp_path / "driving.yaml").write_text(settings)
+    with pytest.raises(rollscope.ConfigError, match=rf"driving.yaml:1: .*{words}"):
+        launch.demo_config("driving", file, None, None)

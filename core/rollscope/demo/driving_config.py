@@ -28,6 +28,10 @@ class DrivingConfig(PPOConfig, SensorConfig):
     def cross_check(self) -> Iterator[tuple[str, str]]:
         if self.env not in ("highway-fast-v0", "highway-v0"):
             yield "env", "the driving demo runs highway-fast-v0 or highway-v0"
+        # highway-env imports this, and no config file may run code.
+        kind = str(self.env_config.get("other_vehicles_type", "highway_env.vehicle."))
+        if not kind.startswith("highway_env.vehicle."):
+            yield "env_config.other_vehicles_type", "must be a class in highway_env.vehicle"
         if self.num_workers or self.worker_backend != "process":
             name = "num_workers" if self.num_workers else "worker_backend"
             yield name, "the driving demo has one road; set sensor_resolver and sensor_workers"

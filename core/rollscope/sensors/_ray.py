@@ -1,5 +1,6 @@
 """Workers as Ray actors. They have no names, so no other simulation can find them."""
 
+import pickle
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,15 +20,23 @@ def cluster_cpus() -> int:
     return int(resources().get("CPU", 1))
 
 
+class SensorWorker(Station):
+    def take(self, message: bytes, **stored: bytes) -> bytes:
+        """Each argument costs Ray time at both ends, so all that is small comes as one."""
+        rehearse, parts = pickle.loads(message)
+        return self.work(rehearse, *Job(**parts, **stored))
+
+
 class Actors:
     """Starts one resolver's actors, and stores what is large once for all of them."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         if shared := sorted({"name", "get_if_exists", "lifetime"} & set(options)):
             raise ValueError(f'actor_options cannot set "{shared[0]}": a resolver owns its actors')
-        self._class: Any = ray.remote(Station)
+        self._class: Any = ray.remote(SensorWorker)
         # An actor that reserves a CPU waits for ever on a cluster whose CPUs are all reserved.
-        self._options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", **options}
+        usual = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "enable_task_events": False}
+        self._options = usual | dict(options)
         self._class.options(**self._options)  # refuses bad ones now
         self._is_ours_to_place = set(options) <= {"runtime_env"}
         self.placed: Counter[str] = Counter()  # live actors by node
@@ -48,9 +57,7 @@ class Actors:
         node: str = min(cpus, key=lambda n: ((self.placed[n] + 1) / cpus[n], n != here))
         return node
 
-    def argument(self, role: str, packed: bytes) -> Any:
-        if len(packed) < _INLINE_BYTES:
-            return packed
+    def store(self, role: str, packed: bytes) -> Any:
         if role not in self._stored or self._stored[role][0] is not packed:
             self._stored[role] = (packed, ray.put(packed))
         return self._stored[role][1]
@@ -63,8 +70,10 @@ class RayLine:
         self._pending: Any = None
 
     def send(self, job: Job, rehearse: bool, timeout: float) -> None:
-        common = map(self._actors.argument, Job._fields, (job.classes, job.constants, job.frame))
-        self._pending = self._actor.work.remote(rehearse, *common, job.share)
+        parts = job._asdict()
+        large = [r for r in ("classes", "constants", "frame") if len(parts[r]) >= _INLINE_BYTES]
+        stored = {role: self._actors.store(role, parts.pop(role)) for role in large}
+        self._pending = self._actor.take.remote(pickle.dumps((rehearse, parts)), **stored)
 
     def receive(self, timeout: float) -> bytes:
         try:
