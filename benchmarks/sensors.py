@@ -1,0 +1,128 @@
+"""Sensor resolvers with two workers, beside the local one and beside a plain loop.
+
+The load is the driving demo's lidar, which is highway-env's own ray tracing, on frames recorded
+from highway-v0 with 16 agents among its 50 other cars. A lidar has 16 rays, as in highway-env.
+
+Speed-ups are wall-clock times, so they need two free cores. The resolvers take turns in rounds, and
+each figure is the median step. Each reports to a run, as in training, and their observations are
+checked to be equal.
+
+"Serial" rows are the CPU time of the simulation's process, all threads, for one step: the part
+that no number of workers makes shorter. They hold on a busy machine too.
+
+For the load below which local wins, 16 sensors each spin for a set CPU time. The figure is their
+total for a step at which a resolver draws level with local, interpolated between the loads tried.
+"""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+import rollscope
+from benchmarks.report import Row
+from rollscope.demo.driving_config import DrivingConfig
+from rollscope.demo.driving_road import make_highway, snapshot
+from rollscope.demo.driving_sensors import Lidar
+from rollscope.sensors import Resolver, Scene, make_resolver
+
+AGENTS = [f"car-{number}" for number in range(16)]
+BARS = {"process": 1.6, "ray": 1.5}
+LOADS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)  # ms of sensor work in a step
+
+
+class Spinner:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def step(self, scene: Scene) -> float:
+        end = time.thread_time() + self.seconds
+        while time.thread_time() < end:
+            pass
+        return self.seconds
+
+
+def recorded_frames() -> list[Any]:
+    env = make_highway(DrivingConfig(env="highway-v0", agents=len(AGENTS), traffic=50))
+    env.reset(seed=0)
+    cars, frames = dict(zip(AGENTS, env.controlled_vehicles, strict=True)), []
+    for _ in range(10):
+        env.road.act()
+        env.road.step(0.1)
+        frames.append(snapshot(env.road, cars))
+    return frames
+
+
+def timings(
+    steps: dict[str, Callable[..., Any]], frames: list[Any], rounds: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Milliseconds a step: the median on the clock, and the mean of this process's CPU."""
+    wall: dict[str, list[float]] = {name: [] for name in steps}
+    cpu = dict.fromkeys(steps, 0.0)
+    for _ in range(rounds):
+        for name, step in steps.items():
+            step(*frames[0])  # wakes the workers
+            used = time.process_time()
+            for frame in frames:
+                began = time.perf_counter()
+                step(*frame)
+                wall[name].append(1e3 * (time.perf_counter() - began))
+            cpu[name] += 1e3 * (time.process_time() - used) / (rounds * len(frames))
+    return {name: statistics.median(times) for name, times in wall.items()}, cpu
+
+
+def equip(resolvers: dict[str, Resolver], sensor: Any) -> dict[str, Callable[..., Any]]:
+    for resolver in resolvers.values():
+        for agent in AGENTS:
+            resolver.detach(agent)
+            resolver.attach(agent, {"sensor": sensor})
+    return {kind: resolver.observe for kind, resolver in resolvers.items()}
+
+
+def level_load(gains: list[float]) -> float:
+    """The load above which the gain stays positive; infinite if there is none."""
+    losing = [place for place, gain in enumerate(gains) if gain <= 0]
+    if not losing or losing[-1] == len(gains) - 1:
+        return float("inf") if losing else 0.0
+    pair = slice(losing[-1], losing[-1] + 2)
+    return float(np.interp(0, gains[pair], LOADS[pair]))
+
+
+def measure() -> Iterator[Row]:
+    frames, lidar = recorded_frames(), Lidar(16)
+
+    def loop(frame: Any, layout: Any) -> dict[str, Any]:
+        return {a: {"sensor": lidar.step(Scene(a, frame, layout, {}))} for a in AGENTS}
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        run = stack.enter_context(rollscope.init("sensors", dir=folder))
+        resolvers = {
+            kind: stack.enter_context(make_resolver(kind, workers=2, run=run, name=kind))
+            for kind in ("local", *BARS)
+        }
+        steps = equip(resolvers, lidar)
+        for step in steps.values():
+            np.testing.assert_equal(step(*frames[-1]).observations, loop(*frames[-1]))
+        wall, cpu = timings(steps | {"loop": loop}, frames, rounds=15)
+        for kind, bar in BARS.items():
+            work = f"16 lidar agents, {kind} resolver, 2 workers"
+            yield Row(work, wall[kind], "local resolver", wall["local"], "ms", at_least=bar)
+        yield Row(
+            "16 lidar agents, local resolver", wall["local"], "plain loop", wall["loop"], "ms"
+        )
+        for kind in BARS:
+            yield Row(f"Serial CPU of that step, {kind}", cpu[kind], "local", cpu["local"], "ms")
+
+        sweep = [
+            timings(equip(resolvers, Spinner(load / 1e3 / len(AGENTS))), frames, rounds=6)[0]
+            for load in LOADS
+        ]
+        for kind in BARS:
+            level = level_load([times["local"] - times[kind] for times in sweep])
+            work = f"Sensor work in a step below which local beats {kind}"
+            yield Row(work, level, "the lidars' work", wall["loop"], "ms")
