@@ -46,11 +46,11 @@ class Actors:
         options, node = dict(self._options), ""
         if self._is_ours_to_place:
             node = self._emptiest_node()
-            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=True)
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=False)
         return RayLine(self._class.options(**options).remote(logger), self, node)
 
     def _emptiest_node(self) -> str:
-        """Ray puts actors that reserve nothing on random nodes, even when told to spread them."""
+        """Ray puts actors that reserve nothing on random nodes, unless their affinity is hard."""
         nodes: Any = ray.nodes
         cpus = {n["NodeID"]: n["Resources"].get("CPU", 1e-9) for n in nodes() if n["Alive"]}
         here = ray.get_runtime_context().get_node_id()
