@@ -1,6 +1,7 @@
 """The PPO demo's settings. One class is the file format, the checks and the form."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from rollscope.config import Schedule, field
 from rollscope.demo.base_config import DemoConfig
@@ -23,6 +24,9 @@ class PPOConfig(DemoConfig):
     value_coeff: float = field(0.5, help="Weight of the value loss", ge=0, live=True)
     max_grad_norm: float = field(0.5, help="Gradients are scaled down to this", gt=0, live=True)
     envs_per_worker: int = field(8, help="Environments stepped together", ge=1, group="environment")
+    worker_backend: Literal["process", "ray"] = field(
+        "process", help="Rollout workers are processes or Ray actors", group="environment"
+    )
 
     @property
     def num_envs(self) -> int:
