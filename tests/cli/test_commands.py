@@ -64,6 +64,14 @@ def test_export_never_writes_over_an_input_that_it_could_not_read():
     assert Path("old.rollscope").read_bytes() == b"PAR1 from a later version"
 
 
+def test_a_display_that_has_gone_is_no_display(command, monkeypatch):
+    monkeypatch.delenv("QT_QPA_PLATFORM")
+    monkeypatch.setenv("DISPLAY", "unix:54321")
+    app = command()
+    app.done(code=1)
+    assert "there is no display" in app.complaints
+
+
 def test_export_draws_a_picture_with_no_display(command, monkeypatch):
     monkeypatch.delenv("QT_QPA_PLATFORM")
     exporter = command("export", "runs", "-o", "plots.png")

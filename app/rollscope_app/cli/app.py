@@ -18,9 +18,20 @@ _LIBRARIES = (
 
 
 def has_display() -> bool:
-    if not sys.platform.startswith("linux"):
+    """DISPLAY often outlives its server, in tmux or after ssh, and Qt would then abort."""
+    if not sys.platform.startswith("linux") or os.environ.get("WAYLAND_DISPLAY"):
         return True
-    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+    if not os.environ.get("DISPLAY"):
+        return False
+    try:
+        xcb = ctypes.CDLL("libxcb.so.1")
+    except OSError:
+        return True  # starting Qt will say what to install
+    xcb.xcb_connect.restype = ctypes.c_void_p
+    connection = ctypes.c_void_p(xcb.xcb_connect(None, None))
+    is_there = not xcb.xcb_connection_has_error(connection)
+    xcb.xcb_disconnect(connection)
+    return is_there
 
 
 @contextmanager

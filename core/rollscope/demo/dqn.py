@@ -15,9 +15,9 @@ from torch import Tensor, nn
 import rollscope
 from rollscope import replay
 from rollscope.config import value_at
+from rollscope.demo.actions import offer_actions
 from rollscope.demo.agents import evaluate, make_env, network, sizes
 from rollscope.demo.dqn_config import DQNConfig
-from rollscope.integrations.gymnasium import track_episodes
 
 Transition = dict[str, Any]
 
@@ -53,15 +53,21 @@ def train(config: DQNConfig, folder: Path) -> Path:
 
     console = rollscope.ConsoleWriter(["episode/return", "eval/return"])
     with (
-        rollscope.init("dqn", config=config, dir=folder, writers=[console]) as run,
-        track_episodes(make_env(config), run, window=20) as env,
+        rollscope.init("dqn", config=config, dir=folder, control=True, writers=[console]) as run,
+        rollscope.track_episodes(make_env(config), run, window=20) as env,
     ):
         sampler = SAMPLERS[config.sampler](config)
         buffer = replay.ReplayBuffer(
             config.capacity, sampler, batch_size=config.minibatch_size, seed=seed, run=run
         )
         playing = play(env, lambda obs: int(act(torch.from_numpy(obs), run.config.explore)), config)
-        while step < config.total_steps:
+
+        def evaluate_now() -> None:
+            with run.timer("evaluate"):
+                evaluate(act, run.config, run, seed + step)
+
+        offer_actions(run, evaluate_now, {"network": online, "optimizer": optimizer}, lambda: step)
+        while step < config.total_steps and not run.should_stop:
             config = run.config
             if isinstance(sampler, replay.StalenessSampler):
                 sampler.consumer_version, sampler.max_staleness = updates, config.max_staleness
@@ -83,8 +89,7 @@ def train(config: DQNConfig, folder: Path) -> Path:
                 if updates % config.target_interval == 0:
                     target.load_state_dict(online.state_dict())
                 if config.evaluation_interval and updates % config.evaluation_interval == 0:
-                    with run.timer("evaluate"):
-                        evaluate(act, config, run, seed + step)
+                    evaluate_now()
             run.publish(step)
     return run.path
 

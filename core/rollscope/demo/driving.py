@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import rollscope
+from rollscope.demo.actions import offer_actions
 from rollscope.demo.agents import network
 from rollscope.demo.driving_config import DrivingConfig
 from rollscope.demo.driving_road import Highway, Outcome, observation_size
@@ -51,7 +52,9 @@ def train(config: DrivingConfig, folder: Path) -> Path:
 
     console = rollscope.ConsoleWriter(["episode/return", "episode/crashed", "eval/return"])
     with (
-        rollscope.init("driving", config=config, dir=folder, writers=[console]) as run,
+        rollscope.init(
+            "driving", config=config, dir=folder, control=True, writers=[console]
+        ) as run,
         make_resolver(run=run) as resolver,
     ):
 
@@ -81,7 +84,9 @@ def train(config: DrivingConfig, folder: Path) -> Path:
 
         turns = (turn for _ in count() for turn in episode(road, "episode", 100))
         step = updates = 0
-        while step < run.config.total_steps:
+        parts = {"policy": policy, "critic": critic, "optimizer": optimizer}
+        offer_actions(run, evaluate, parts, lambda: step)
+        while step < run.config.total_steps and not run.should_stop:
             config = run.config
             experience = gather(turns, config.train_batch_size, run)
             step, updates = step + len(experience["obs"]), updates + 1

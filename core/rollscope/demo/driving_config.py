@@ -14,6 +14,7 @@ class DrivingConfig(PPOConfig, SensorConfig):
     gamma: float = 0.9
     train_batch_size: int = 512
     minibatch_size: int = 128
+    evaluation_interval: int | None = 10
     total_steps: int = 15_000
     entropy_coeff: Schedule = 0.005
     evaluation_duration: int | Literal["auto"] = 1

@@ -2,7 +2,6 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 import rollscope
 from rollscope.config import value_at
+from rollscope.demo.actions import offer_actions
 from rollscope.demo.agents import evaluate, network, sizes
 from rollscope.demo.ppo_config import PPOConfig
 from rollscope.demo.rollouts import Arrays, choose, rollouts
@@ -45,12 +45,8 @@ def train(config: PPOConfig, folder: Path) -> Path:
             with run.timer("evaluate"):
                 evaluate(act, run.config, run, seed + step)
 
-        def save_checkpoint() -> None:
-            parts: dict[str, Any] = {"policy": policy, "critic": critic, "optimizer": optimizer}
-            save(run, step, {name: part.state_dict() for name, part in parts.items()})
-
-        run.action("Evaluate now", evaluate_now)
-        run.action("Save checkpoint", save_checkpoint)
+        parts = {"policy": policy, "critic": critic, "optimizer": optimizer}
+        offer_actions(run, evaluate_now, parts, lambda: step)
         with rollouts(run.config, run, seed) as collect:
             while step < config.total_steps and not run.should_stop:
                 config = run.config  # a live edit makes a new one
@@ -66,15 +62,6 @@ def train(config: PPOConfig, folder: Path) -> Path:
                     evaluate_now()
                 run.publish(step)
     return run.path
-
-
-def save(run: rollscope.Run, step: int, states: dict[str, Any]) -> None:
-    """Into the run's folder, whole or not at all. `torch.load` reads it."""
-    path = run.path / f"checkpoint-{step}.pt"
-    draft = path.with_suffix(".tmp")
-    torch.save({**states, "step": step, "config": run.config.to_dict()}, draft)
-    draft.replace(path)
-    run.text("checkpoint", str(path))
 
 
 @torch.no_grad()

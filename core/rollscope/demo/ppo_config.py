@@ -10,9 +10,9 @@ from rollscope.demo.base_config import DemoConfig
 class PPOConfig(DemoConfig):
     lr: Schedule = [[0, 1e-3], [150_000, 1e-5]]  # noqa: RUF012
     gamma: float = 0.98
-    train_batch_size: int = 1024
     total_steps: int = 150_000
     num_workers: int = 2
+    evaluation_interval: int | None = 5
 
     entropy_coeff: Schedule = field(0.0, help="Weight of the entropy bonus", ge=0, live=True)
     clip_range: Schedule = field(

@@ -36,8 +36,8 @@ class Collector:
         self._steps, self._explore = config.train_batch_size // config.num_envs, config.explore
         self._logger, self._rng = logger, np.random.default_rng(seed)
         makers = [partial(make_env, config)] * config.envs_per_worker
-        envs = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
-        self._envs: Any = rollscope.track_episodes(envs, logger)
+        self._envs: Any = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
+        self._episodes = rollscope.EpisodeTracker(logger)
         self._observations: Any = self._envs.reset(seed=seed)[0]
 
     @torch.no_grad()
@@ -56,7 +56,9 @@ class Collector:
                     after[done] = np.stack(info["final_obs"][done])
                 rows.append((before, action, reward.astype(np.float32), after, terminated, done))
         names = ("obs", "action", "reward", "next_obs", "terminated", "done")
-        return dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))
+        rollout = dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))
+        self._episodes.extend(rollout["reward"], rollout["terminated"], rollout["done"])
+        return rollout
 
     def close(self) -> None:
         self._envs.close()

@@ -124,7 +124,9 @@ class Publisher:
         events = _READABLE if until_hello > 0 else _READABLE | _WRITABLE
         timeout = int(until_hello * 1000) + 1 if until_hello > 0 else 1000
         waker = self._waker.fileno()
-        ready = dict(zmq.zmq_poll([(self._socket, events), (waker, _READABLE)], timeout))
+        ready: dict[object, int] = dict(
+            zmq.zmq_poll([(self._socket, events), (waker, _READABLE)], timeout)
+        )
         if waker in ready:
             self._waker.clear()
         return bool(ready.get(self._socket, 0) & _READABLE)
