@@ -1,14 +1,17 @@
-"""One series made ready to draw: smoothed, sorted by step, and kept up as it grows."""
+"""One series made ready to draw: smoothed, sorted along x, and kept up as it grows."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rollscope.analysis.pyramid import Columns, Pyramid
-from rollscope.analysis.smoothing import Ema
+from rollscope.analysis.smoothing import Smoothing
 from rollscope.arrays import Floats, Growing
 from rollscope.session.run import Snapshot
 from rollscope.session.series import NO_POINTS, Series
+
+Place = Callable[[Series], Floats]  # the x of each point, or NaN where it has none
 
 
 class Reading(NamedTuple):
@@ -19,12 +22,16 @@ class Reading(NamedTuple):
     smoothed: float
     values: int  # how many lay behind it
     std: float
+    x: float
 
 
 class Curve:
-    """The line is the smoothed value. The band spans the raw values and all behind them."""
+    """The line is the smoothed value. The band spans the raw values and all behind them.
 
-    def __init__(self, smoothing: float) -> None:
+    Smoothing goes in the order of steps, whatever x is. Without a `place`, x is the step.
+    """
+
+    def __init__(self, smoothing: Smoothing) -> None:
         self.smoothing = smoothing
         self._start_over(-1)
 
@@ -32,102 +39,134 @@ class Curve:
         self.pyramid = Pyramid()
         self.superseded: list[Pyramid] = []
         self.nonfinite_values = 0
+        self.series = NO_POINTS  # the points that have an x, in its order
         self._generation = generation
-        self._series = NO_POINTS
-        self._ema = Ema(self.smoothing)
+        self._taken = 0
+        self._was_reordered = False
+        self._smoother = self.smoothing.start()
         self._marks = Growing(np.float64)
+        self._placed = Growing(np.float64)
 
     @property
     def marks(self) -> Floats:
-        """The steps at which non-finite values were logged."""
+        """The x at which non-finite values were logged."""
         return self._marks.view()
 
-    def extent(self) -> tuple[float, float] | None:
-        """The lowest and highest step."""
-        ends: list[Any] = [p.points().x[[0, -1]] for p in self.superseded if len(p)]
-        if len(self._series):
-            ends.append(self._series.step[[0, -1]])
-        return (float(np.min(ends)), float(np.max(ends))) if ends else None
+    @property
+    def x(self) -> Any:
+        """Of each point of `series`. Steps stay whole numbers."""
+        return self._placed.view() if len(self._placed) else self.series.step
 
-    def work_for(self, snapshot: Snapshot) -> int:
+    def extent(self) -> tuple[float, float] | None:
+        """The lowest and highest x."""
+        every = [x for x in (self.x, *(tail.points().x for tail in self.superseded)) if len(x)]
+        if not every:
+            return None
+        return float(min(x[0] for x in every)), float(max(x[-1] for x in every))
+
+    def work_for(self, snapshot: Snapshot, place: Place | None = None) -> int:
         """How many points `update` would have to go through."""
         total = len(snapshot.current)
         if self._is_up_to_date(snapshot):
             return 0
-        return total - len(self._series) if self._only_grew(snapshot) else total
+        return total - self._taken if self._only_grew(snapshot, place) else total
 
-    def update(self, snapshot: Snapshot) -> None:
+    def update(self, snapshot: Snapshot, place: Place | None = None) -> None:
         if self._is_up_to_date(snapshot):
             return
-        series = snapshot.current
-        if not self._only_grew(snapshot):
+        if self._only_grew(snapshot, place):
+            new = snapshot.current._select(slice(self._taken, None))
+            x = place(new) if place else new.step
+            line, self.series = self._smoother.extend(new.value), snapshot.current
+        else:
             self._start_over(snapshot.generation)
-            series = _by_step(series)
-            self._was_reordered = series is not snapshot.current
-            for tail in map(_by_step, snapshot.superseded):
+            for tail in map(by_step, snapshot.superseded):
                 self.superseded.append(Pyramid())
-                self.superseded[-1].extend(_drawable(tail, Ema(self.smoothing).extend(tail.value)))
-        new = series._select(slice(len(self._series), None))
-        self.pyramid.extend(_drawable(new, self._ema.extend(new.value)))
-        odd = (new.nonfinite > 0) | ~np.isfinite(new.value)
-        self._marks.extend(new.step[odd])
-        self.nonfinite_values += int(np.maximum(new.nonfinite[odd], 1).sum())
-        self._series = series
+                line = self.smoothing.start().extend(tail.value)
+                self.superseded[-1].extend(_drawable(*_along_x(tail, line, place)))
+            new = by_step(snapshot.current)
+            new, line, x = _along_x(new, self._smoother.extend(new.value), place)
+            self.series, self._was_reordered = new, new is not snapshot.current
+        self._taken = len(snapshot.current)
+        self.pyramid.extend(_drawable(new, line, x))
+        if place:
+            self._placed.extend(x)
+        odd = ~np.isfinite(new.value)
+        if new._details is not None:
+            odd |= new.nonfinite > 0
+        if odd.any():
+            self._marks.extend(x[odd])
+            self.nonfinite_values += int(np.maximum(new.nonfinite[odd], 1).sum())
 
     def read(self, x: float, reach: float = 0.0, y: float | None = None) -> Reading | None:
-        """The point nearest to step `x`; None beyond `reach` from the curve's ends.
+        """The point nearest to `x`; None beyond `reach` from the curve's ends.
 
         Where many lie within `reach`, the one whose value is nearest to `y`, so that a spike can
         be pointed at.
         """
-        steps, values = self._series.step, self._series.value
-        if not len(steps) or not steps[0] - reach <= x <= steps[-1] + reach:
+        places, values = self.x, self.series.value
+        if not len(places) or not places[0] - reach <= x <= places[-1] + reach:
             return None
-        # Whole numbers: searching for a float would convert the entire array.
-        bounds = [_clamp(np.ceil(x - reach)), _clamp(np.floor(x + reach) + 1), _clamp(np.ceil(x))]
-        first, stop, at = np.searchsorted(steps, bounds).tolist()
+        bounds: list[Any] = [x - reach, np.nextafter(x + reach, np.inf), x]
+        if places.dtype.kind == "i":  # searching for a float would convert the entire array
+            bounds = [_clamp(np.ceil(bound)) for bound in bounds]
+        first, stop, at = np.searchsorted(places, bounds).tolist()
         if y is not None and stop - first > 1:
-            distances = np.abs(values[first:stop] - y)
+            with np.errstate(over="ignore"):
+                distances = np.abs(values[first:stop] - y)
             at = first + int(np.where(np.isnan(distances), np.inf, distances).argmin())
-        elif at == len(steps) or (at and x - steps[at - 1] < steps[at] - x):
+        elif at == len(places) or (at and x - places[at - 1] < places[at] - x):
             at -= 1
-        point = self._series._select(slice(at, at + 1))
+        point = self.series._select(slice(at, at + 1))
         value = smoothed = float(point.value[0])
         if np.isfinite(value):
             x_drawn, line = self.pyramid.points()[:2]
-            same_step = values[np.searchsorted(steps, steps[at]) : at]
-            drawn = np.searchsorted(x_drawn, float(steps[at])) + np.isfinite(same_step).sum()
+            same_x = values[np.searchsorted(places, places[at]) : at]
+            drawn = np.searchsorted(x_drawn, float(places[at])) + np.isfinite(same_x).sum()
             smoothed = float(line[min(drawn, len(line) - 1)])
-        return Reading(
-            int(point.step[0]), value, smoothed, int(point.count[0]), float(point.std[0])
-        )
+        count, std = int(point.count[0]), float(point.std[0])
+        return Reading(int(point.step[0]), value, smoothed, count, std, float(places[at]))
 
     def _is_up_to_date(self, snapshot: Snapshot) -> bool:
-        return snapshot.generation == self._generation and len(snapshot.current) == len(
-            self._series
-        )
+        return snapshot.generation == self._generation and len(snapshot.current) == self._taken
 
-    def _only_grew(self, snapshot: Snapshot) -> bool:
-        if snapshot.generation != self._generation or self._was_reordered:
+    def _only_grew(self, snapshot: Snapshot, place: Place | None) -> bool:
+        if snapshot.generation != self._generation or self._was_reordered or not self._taken:
             return False
-        steps = snapshot.current.step[max(len(self._series) - 1, 0) :]
-        return not (steps[1:] < steps[:-1]).any()
+        steps = snapshot.current.step[self._taken - 1 :]
+        if (steps[1:] < steps[:-1]).any():
+            return False
+        if place is None:
+            return True
+        x = np.append(self.x[-1], place(snapshot.current._select(slice(self._taken, None))))
+        return bool((x[1:] >= x[:-1]).all() and np.isfinite(x[-1]))
 
 
 def _clamp(step: float) -> int:
     return min(max(int(step), -(2**63)), 2**63 - 1)
 
 
-def _by_step(series: Series) -> Series:
+def by_step(series: Series) -> Series:
     if (series.step[1:] < series.step[:-1]).any():
         return series._select(np.argsort(series.step, kind="stable"))
     return series
 
 
-def _drawable(series: Series, line: Floats) -> Columns:
+def _along_x(series: Series, line: Floats, place: Place | None) -> tuple[Series, Floats, Any]:
+    if place is None:
+        return series, line, series.step
+    x = place(series)
+    if np.isfinite(x).all() and (x[1:] >= x[:-1]).all():
+        return series, line, x
+    order = np.argsort(x, kind="stable")
+    order = order[np.isfinite(x[order])]
+    return series._select(order), line[order], x[order]
+
+
+def _drawable(series: Series, line: Floats, x: Any) -> Columns:
     low = high = series.value
     if series._details is not None:
         low, high = np.fmin(series.min, series.value), np.fmax(series.max, series.value)
-    columns = Columns(series.step.astype(np.float64), line, low, high)
+    columns = Columns(x.astype(np.float64), line, low, high)
     finite = np.isfinite(series.value)
     return columns if finite.all() else Columns(*(column[finite] for column in columns))

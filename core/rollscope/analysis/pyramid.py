@@ -19,9 +19,14 @@ class Columns(NamedTuple):
 
 
 class Pyramid:
-    """Takes finite points in order of x. Only complete buckets are kept, so it only ever grows."""
+    """Takes finite points in order of x. Only complete buckets are kept, so it only ever grows.
 
-    def __init__(self) -> None:
+    A column's band reaches the extremes within it. With `mean_band`, its edges are averaged as the
+    line is, so that an interval does not look wider from afar.
+    """
+
+    def __init__(self, mean_band: bool = False) -> None:
+        self._mean_band = mean_band
         self._x = Growing(np.float64)
         self._mean = Growing(np.float64)
         self._low = Growing(np.float64)
@@ -34,7 +39,14 @@ class Pyramid:
     def points(self) -> Columns:
         return Columns(self._x.view(), self._mean.view(), self._low.view(), self._high.view())
 
+    def ends(self) -> tuple[float, float]:
+        """The first and last x. Raises IndexError if there are no points."""
+        x = self._x.view()
+        return float(x[0]), float(x[-1])
+
     def extend(self, new: Columns) -> None:
+        if not len(new.x):
+            return
         for column, values in zip((self._x, self._mean, self._low, self._high), new, strict=True):
             column.extend(values)
         below, fan, depth = self.points()[1:], _BASE, 0
@@ -45,8 +57,27 @@ class Pyramid:
             if complete == len(level):
                 break
             mean, low, high = (c[len(level) * fan : complete * fan].reshape(-1, fan) for c in below)
-            level.extend(np.column_stack([(mean / fan).sum(1), low.min(1), high.max(1)]))
+            level.extend(np.column_stack(self._summary(mean, low, high)))
             below, fan, depth = tuple(level.view().T), 2, depth + 1
+
+    def _summary(self, mean: Floats, low: Floats, high: Floats) -> list[Floats]:
+        """Along the last axis."""
+        size = mean.shape[-1]
+        if self._mean_band:
+            return [(column / size).sum(-1) for column in (mean, low, high)]
+        return [(mean / size).sum(-1), low.min(-1), high.max(-1)]
+
+    def log_columns(self, left: float, right: float, pixels: int) -> Columns:
+        """As `columns`, for a logarithmic x axis. `left` is above zero."""
+        count = min(max(round(np.log2(right) - np.log2(left)), 1), 32)
+        edges = np.geomspace(left, right, count + 1).tolist()
+        pieces = []
+        for at in range(count):
+            end = right if at == count - 1 else float(np.nextafter(edges[at + 1], 0))
+            piece = self.columns(edges[at], end, max(2 * pixels // count, 1))
+            own = ((piece.x >= edges[at]) | (at == 0)) & ((piece.x <= end) | (at == count - 1))
+            pieces.append(np.array(piece)[:, own & (piece.x > 0)])
+        return Columns(*np.concatenate(pieces, axis=1))
 
     def columns(self, left: float, right: float, pixels: int) -> Columns:
         """About one column for each pixel, with one point beyond each edge for the line to run to.
@@ -65,7 +96,7 @@ class Pyramid:
             inner, counts = Columns(*(column[first:stop] for column in points)), None
         else:
             inner, counts = self._buckets(points, first, stop, depth, pixel)
-        merged = _by_pixel(inner, counts, pixel)
+        merged = _by_pixel(inner, counts, pixel, self._mean_band)
         return Columns(
             *(np.concatenate([p[before], m, p[after]]) for p, m in zip(points, merged, strict=True))
         )
@@ -92,8 +123,7 @@ class Pyramid:
             if end > begin and x[end - 1] - x[begin] > 2 * pixel:
                 keep_singly(np.arange(begin, end))
             elif end > begin:
-                mean, low, high = (column[begin:end] for column in points[1:])
-                row = [(mean / len(mean)).sum(), low.min(), high.max()]
+                row = self._summary(*(column[begin:end] for column in points[1:]))
                 keep(np.array([begin]), end - begin, np.array([row]))
         index = np.arange(whole.start, whole.stop)
         while len(index) and depth >= 0:
@@ -111,15 +141,18 @@ class Pyramid:
         return Columns((x[begins] + x[begins + sizes - 1]) / 2, mean, low, high), sizes
 
 
-def _by_pixel(items: Columns, counts: Ints | None, pixel: float) -> Columns:
+def _by_pixel(items: Columns, counts: Ints | None, pixel: float, mean_band: bool) -> Columns:
     # The pixel grid is anchored at zero, so that a curve does not shimmer while it is panned.
     cells = np.floor(items.x / pixel)
     starts = np.concatenate([[0], np.flatnonzero(cells[1:] != cells[:-1]) + 1])
     sizes = np.diff(starts, append=len(cells))
     totals = sizes if counts is None else np.add.reduceat(counts, starts)
     shares = (1 if counts is None else counts) / np.repeat(totals, sizes)
+    x = (items.x[starts] + items.x[starts + sizes - 1]) / 2
+    if mean_band:
+        return Columns(x, *(np.add.reduceat(column * shares, starts) for column in items[1:]))
     return Columns(
-        (items.x[starts] + items.x[starts + sizes - 1]) / 2,
+        x,
         np.add.reduceat(items.mean * shares, starts),
         np.minimum.reduceat(items.low, starts),
         np.maximum.reduceat(items.high, starts),

@@ -1,5 +1,6 @@
 """Which keys a person watching training wants to see first."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -21,16 +22,17 @@ _PATTERNS = [
 _BACKGROUND = re.compile(r"(workers|system)/")
 
 
-def _rank(info: KeyInfo) -> tuple[int, int, str]:
-    if _BACKGROUND.match(info.name):
+@functools.lru_cache(maxsize=50_000)
+def _rank(name: str, kind: str) -> tuple[int, int, str]:
+    if _BACKGROUND.match(name):
         rank = len(_PATTERNS) + 3
-    elif info.kind != "scalar":  # the Throughput tab shows these
-        rank = len(_PATTERNS) + (1 if info.kind == "timer" else 2)
+    elif kind != "scalar":  # the Throughput tab shows these
+        rank = len(_PATTERNS) + (1 if kind == "timer" else 2)
     else:
-        matches = (at for at, pattern in enumerate(_PATTERNS) if pattern.search(info.name))
+        matches = (at for at, pattern in enumerate(_PATTERNS) if pattern.search(name))
         rank = next(matches, len(_PATTERNS))
-    return rank, info.name.count("/"), info.name
+    return rank, name.count("/"), name
 
 
 def by_interest(keys: Iterable[KeyInfo]) -> list[str]:
-    return [info.name for info in sorted(keys, key=_rank)]
+    return [rank[2] for rank in sorted(_rank(key.name, key.kind) for key in keys)]

@@ -1,6 +1,7 @@
-"""A debiased exponential moving average that can be fed piece by piece."""
+"""Smoothers that can be fed piece by piece. Non-finite values give NaN and are skipped."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,7 @@ from rollscope.arrays import Floats
 _BLOCK_DECAY = 1e-60
 
 
-class Ema:
-    """`weight` is from 0 (no smoothing) to below 1. Non-finite values give NaN and are skipped."""
-
-    def __init__(self, weight: float) -> None:
-        self._weight = weight
-        self._biased = 0.0
-        self._count = 0
-
+class Smoother:
     def extend(self, values: Floats) -> Floats:
         finite = np.isfinite(values)
         if finite.all():
@@ -24,6 +18,54 @@ class Ema:
         smoothed = np.full(len(values), np.nan)
         smoothed[finite] = self._smooth(values[finite])
         return smoothed
+
+    def _smooth(self, values: Floats) -> Floats:
+        raise NotImplementedError
+
+
+class Smoothing(NamedTuple):
+    """A moving average if `window` is above 1, else an exponential one of that `weight`."""
+
+    weight: float = 0.0
+    window: int = 1
+
+    def start(self) -> Smoother:
+        return MovingAverage(self.window) if self.window > 1 else Ema(self.weight)
+
+    def in_words(self) -> str:
+        if self.window > 1:
+            return f"moving average of {self.window:,} points"
+        return f"EMA {self.weight:g}" if self.weight else ""
+
+
+class MovingAverage(Smoother):
+    """The mean of the last `window` values, or of all of them while there are fewer."""
+
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._tail: Floats = np.empty(0)
+
+    def _smooth(self, values: Floats) -> Floats:
+        window, known = self._window, len(self._tail)
+        values = np.concatenate([self._tail, values])
+        self._tail = values[max(len(values) - window + 1, 0) :].copy()
+        # A window is the end of one block and the start of the next. Differences of one running
+        # sum would be simpler, but a single huge value would wipe out all that follow it.
+        blocks = np.zeros((-(-len(values) // window), window))
+        blocks.ravel()[: len(values)] = values / window
+        means = np.cumsum(blocks, axis=1)
+        means[1:, :-1] += np.cumsum(blocks[:-1, :0:-1], axis=1)[:, ::-1]
+        means[:1] *= window / np.arange(1, window + 1)
+        return means.ravel()[known : len(values)]
+
+
+class Ema(Smoother):
+    """Debiased. `weight` is from 0 (no smoothing) to below 1."""
+
+    def __init__(self, weight: float) -> None:
+        self._weight = weight
+        self._biased = 0.0
+        self._count = 0
 
     def _smooth(self, values: Floats) -> Floats:
         weight, count = self._weight, len(values)

@@ -1,0 +1,123 @@
+"""Which runs are seeds of one experiment, and what to call each such group."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from rollscope.session.run import LoadedRun
+
+GroupBy = Literal["config", "name", "none"] | tuple[str, ...]  # or by these config fields
+
+# Fields that differ between the seeds of one experiment.
+_OF_ONE_RUN = re.compile(
+    r"(^|[._])(seeds?|run_?(name|id)|(log|out|output|save|run|checkpoint)_?dir)$", re.IGNORECASE
+)
+_SEED_IN_NAME = re.compile(r"(^|[-_ /.,])(seed[-_= ]?|s)\d+(?=$|[-_ /.,])", re.IGNORECASE)
+_COPY_NUMBER = re.compile(r"([-_ /]\d{1,2}| \(\d+\))$")
+_MOST_IN_NAME = 3
+_MOST_DEPTH = 16
+
+
+class Group(NamedTuple):
+    key: str  # the same in every session
+    name: str
+    runs: tuple[LoadedRun, ...]
+
+
+_known: WeakKeyDictionary[LoadedRun, tuple[int | None, dict[str, Any]]] = WeakKeyDictionary()
+
+
+def settings(run: LoadedRun) -> dict[str, Any]:
+    """The config that a run started with, flat: nested names are joined by dots.
+
+    Later edits are left out, so that a run stays in its group. It is the very same dict each time,
+    until the run's config arrives.
+    """
+    version, flat = _known.get(run, (-1, {}))
+    if version is not None and version != (now := run.version):
+        configs = (e.data for e in run.events if e.kind == "config" and isinstance(e.data, dict))
+        first = next(configs, {})
+        flat = dict(_flat(first or run.config, "", 0)) or flat
+        _known[run] = (None if flat else now, flat)
+    return flat
+
+
+def _flat(config: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if isinstance(value, Mapping) and depth < _MOST_DEPTH:
+            yield from _flat(value, f"{prefix}{name}.", depth + 1)
+        else:
+            yield f"{prefix}{name}", value
+
+
+def stem(name: str) -> str:
+    """A run's name without its seed or copy number: "ppo" for "ppo-seed3" and "ppo-2"."""
+    return _COPY_NUMBER.sub("", _SEED_IN_NAME.sub("", name)).strip("-_ /.,") or "runs"
+
+
+def value_text(value: Any) -> str:
+    """The same for equal values, such as 1 and 1.0, and different for others."""
+    if isinstance(value, float):
+        if value.is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        if 0 < abs(value) < 0.01:
+            mantissa, _, exponent = f"{value:.14e}".partition("e")
+            return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+        return f"{value:.15g}"
+    if isinstance(value, list | tuple):
+        return json.dumps(value, default=str, skipkeys=True)
+    return str(value)
+
+
+def differing(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The fields that are not the same in all, in the order in which they first appear."""
+    names = dict.fromkeys(name for config in configs for name in config)
+    return [name for name in names if len({value_text(c.get(name)) for c in configs}) > 1]
+
+
+def group_runs(runs: Sequence[LoadedRun], by: GroupBy) -> list[Group]:
+    """In the order of each group's first run. No two groups have the same name."""
+    members: dict[str, list[LoadedRun]] = {}
+    shared: dict[str, dict[str, str]] = {}
+    for run in runs:
+        fields = _fields(run, by)
+        identity = repr(sorted(fields.items()) or stem(run.name)).encode(errors="replace")
+        key = run.uid if by == "none" else f"group {hashlib.sha256(identity).hexdigest()[:16]}"
+        members.setdefault(key, []).append(run)
+        shared[key] = fields
+    stems = {key: {stem(run.name) for run in group} for key, group in members.items()}
+    namesakes: dict[str, list[str]] = {}
+    for key, found in stems.items():
+        namesakes.setdefault(min(found), []).append(key)
+    names = {}
+    for base, keys in namesakes.items():
+        telling = list(by) if isinstance(by, tuple) else differing([shared[key] for key in keys])
+        for key in keys:
+            told = [name for name in telling if name in shared[key]][:_MOST_IN_NAME]
+            words = [f"{name.rpartition('.')[2]}={shared[key][name][:24]}" for name in told]
+            if len(members[key]) == 1 and not words:
+                names[key] = members[key][0].name
+            elif len(stems[key]) == 1:
+                names[key] = " ".join([base, *words])
+            else:
+                names[key] = " ".join(words) or f"{base} and others"
+    groups: dict[str, Group] = {}
+    for key, group in members.items():
+        name, number = names[key], 1
+        while name in groups:
+            number += 1
+            name = f"{names[key]} ({number})"
+        groups[name] = Group(key, name, tuple(group))
+    return list(groups.values())
+
+
+def _fields(run: LoadedRun, by: GroupBy) -> dict[str, str]:
+    config = settings(run)
+    if by == "config":
+        return {k: value_text(v) for k, v in config.items() if not _OF_ONE_RUN.search(k)}
+    if isinstance(by, tuple):
+        return {name: value_text(config[name]) for name in by if name in config}
+    return {}

@@ -1,0 +1,104 @@
+"""Several seeds' curves as one: a centre, and a band around it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rollscope.analysis.pyramid import Columns, Pyramid
+from rollscope.arrays import Floats, Ints
+
+Centre = Literal["mean", "median", "iqm"]
+Band = Literal["interval", "std", "range"]
+CENTRES: dict[Centre, str] = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
+BANDS: dict[Band, str] = {"interval": "95% interval", "std": "std deviation", "range": "min/max"}
+
+MOST_CELLS = 2_000_000  # seeds times places; beyond it, every so-many-th place is taken
+
+# The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom.
+_T = (12.7062, 4.30265, 3.18245, 2.77645, 2.57058, 2.44691, 2.36462, 2.30600, 2.26216, 2.22814)
+
+
+class Combined(NamedTuple):
+    pyramid: Pyramid
+    seeds: Ints  # how many lie behind each point
+    complete: tuple[float, float]  # the range of x that every seed covers; it may be empty
+
+    def nearest(self, x: float, reach: float = 0.0) -> int | None:
+        """The index of a point; None beyond `reach` from the ends."""
+        places = self.pyramid.points().x
+        if not len(places) or not places[0] - reach <= x <= places[-1] + reach:
+            return None
+        at = int(np.searchsorted(places, x))
+        return at - (at == len(places) or bool(at and x - places[at - 1] < places[at] - x))
+
+
+def combine(lines: Sequence[tuple[Floats, Floats]], centre: Centre, band: Band) -> Combined:
+    """`lines` hold each seed's rising x and finite y.
+
+    There is a point wherever any seed has one. A seed is interpolated between its own points, and
+    counts only from its first to its last.
+    """
+    lines = [(x, y) for x, y in lines if len(x)]
+    pyramid = Pyramid(mean_band=band != "range")
+    if not lines:
+        return Combined(pyramid, np.empty(0, np.int64), (0.0, 0.0))
+    places = _places([x for x, _ in lines])
+    table = np.array([np.interp(places, x, y, left=np.nan, right=np.nan) for x, y in lines])
+    seeds = (~np.isnan(table)).sum(axis=0)
+    table.sort(axis=0)  # absent seeds go last
+    found = np.zeros((3, len(places)))
+    for count in np.unique(seeds[seeds > 0]).tolist():
+        found[:, seeds == count] = summarise(table[:count, seeds == count], centre, band)
+    pyramid.extend(Columns(places[seeds > 0], *found[:, seeds > 0]))
+    complete = float(max(x[0] for x, _ in lines)), float(min(x[-1] for x, _ in lines))
+    return Combined(pyramid, seeds[seeds > 0], complete)
+
+
+def summarise(ordered: Floats, centre: Centre, band: Band) -> tuple[Floats, Floats, Floats]:
+    """The centre, low and high of each column. The rows are seeds, and each column is sorted."""
+    count = len(ordered)
+    if count == 1:
+        return ordered[0], ordered[0], ordered[0]
+    cut = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[centre]
+    # In units of a power of two near the largest value, so that no square overflows.
+    unit = np.ldexp(1.0, np.frexp(np.maximum(-ordered[0], ordered[-1]))[1] - 1)
+    scaled = ordered / unit
+    kept = scaled[cut : count - cut]
+    middle = (kept[0] + (kept - kept[0]).mean(axis=0)) * unit  # exact where the seeds agree
+    if band == "range":
+        return middle, ordered[0], ordered[-1]
+    if band == "interval" and centre == "median":
+        rank = _median_rank(count)
+        return middle, ordered[rank], ordered[count - 1 - rank]
+    if band == "std":
+        half = (scaled - kept[0]).std(axis=0, ddof=1)
+    else:
+        # Tukey and McLaughlin's interval for a trimmed mean. With nothing cut, it is Student's.
+        spread = (np.clip(scaled, kept[0], kept[-1]) - kept[0]).std(axis=0, ddof=1)
+        half = _student(len(kept) - 1) * spread * math.sqrt(count) / len(kept)
+    with np.errstate(over="ignore"):
+        return middle, np.nan_to_num(middle - half * unit), np.nan_to_num(middle + half * unit)
+
+
+def _places(every: list[Floats]) -> Floats:
+    most = max(MOST_CELLS // len(every), 2)
+    places: Floats = np.unique(np.concatenate([x[:: -(-len(x) // most)] for x in every]))
+    ends = [x[[0, -1]] for x in every]
+    return np.unique(np.concatenate([places[:: -(-len(places) // most)], *ends]))
+
+
+def _student(freedom: int) -> float:
+    if freedom <= len(_T):
+        return _T[freedom - 1]
+    # The expansion about the normal distribution's percentile.
+    terms = (1.959964, 2.372271, 2.822499, 2.555850, 1.589534)
+    return float(sum(term / freedom**power for power, term in enumerate(terms)))
+
+
+def _median_rank(count: int) -> int:
+    """How many values can be left out at each end, with the median still 95% surely inside."""
+    tails = itertools.accumulate(math.comb(count, below) for below in range(count))
+    return max(next(rank for rank, tail in enumerate(tails) if tail * 40 > 2**count) - 1, 0)
