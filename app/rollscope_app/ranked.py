@@ -7,7 +7,7 @@ from rollscope.session.run import LoadedRun
 
 
 class RankedKeys:
-    """`of` returns the very same list until there are other runs or new keys."""
+    """`of` returns the very same list until there are other keys."""
 
     def __init__(self) -> None:
         self._counts: list[tuple[LoadedRun, int]] = []
@@ -15,6 +15,8 @@ class RankedKeys:
 
     def of(self, runs: Sequence[LoadedRun]) -> list[str]:
         if (counts := [(run, run.key_count()) for run in runs]) != self._counts:
-            infos = {key: run.info(key) for run in runs for key in run}
-            self._counts, self._keys = counts, by_interest(infos.values())
+            owners = {key: run for run in runs for key in run}
+            self._counts = counts
+            if owners.keys() != set(self._keys):
+                self._keys = by_interest(run.info(key) for key, run in owners.items())
         return self._keys

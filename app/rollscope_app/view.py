@@ -4,37 +4,45 @@ Panels change it and never call each other: the window's timer sees `version` mo
 visible panels refresh.
 """
 
+import copy
 import itertools
 import time
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import msgspec
 
+from rollscope.analysis.axes import Axis
+from rollscope.analysis.grouping import Group, GroupBy, group_runs, settings
+from rollscope.analysis.run_filter import FilterError, RunFilter, parse_filter
+from rollscope.analysis.seeds import Band, Centre
+from rollscope.analysis.smoothing import Smoothing
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
+from rollscope_app.layout import Layout, Plot, Style, read_layout
 from rollscope_app.theme import Theme, theme_named
 
 Span = tuple[float, float]
-MOST_SMOOTHING = 0.99
 
+_MOST_COLOURS = 2_000  # that are remembered
+_NO_STYLE = Style()
 _versions = itertools.count(1)
 
 
-class _Layout(msgspec.Struct):
-    """The part that travels in a session file."""
+@dataclass(eq=False)
+class _Grouped:
+    """The session's groups, kept until a run, a name or a config arrives."""
 
-    smoothing: Annotated[float, msgspec.Meta(ge=0, le=MOST_SMOOTHING)] = 0.0
-    show_band: bool = True
-    link_zoom: bool = True
-    hidden_runs: frozenset[str] = frozenset()
-    added_plots: tuple[str, ...] = ()
-    closed_plots: frozenset[str] = frozenset()
-    colours: dict[str, int] = {}
+    made_from: object = None
+    groups: list[Group] = field(default_factory=list)
+    of_run: dict[str, Group] = field(default_factory=dict)
 
 
 @dataclass
 class View:
+    """Its dicts are replaced, never changed in place, so that a change is seen."""
+
     theme_name: str = "dark"
     smoothing: float = 0.0
     show_band: bool = True
@@ -42,7 +50,7 @@ class View:
     hidden_runs: frozenset[str] = frozenset()  # by uid
     added_plots: tuple[str, ...] = ()
     closed_plots: frozenset[str] = frozenset()
-    colours: dict[str, int] = field(default_factory=dict)
+    colours: dict[str, int] = field(default_factory=dict)  # places in the theme's palette
     chosen_run: str | None = None
     run_filter: str = ""
     search: str = ""
@@ -50,6 +58,25 @@ class View:
     cursor: float | None = None  # a step
     message: tuple[float, str] = (0.0, "")  # for the status bar, with its monotonic time
     version: int = 0
+    smoother: Literal["ema", "average"] = "ema"
+    smoothing_window: int = 10
+    show_seeds: bool = False
+    show_marks: bool = True
+    centre: Centre = "mean"
+    band: Band = "interval"
+    group_by: GroupBy = "config"
+    x_axis: Axis = field(default_factory=Axis)
+    follow_last: float = 0.0  # in units of x; 0 shows everything
+    ignore_outliers: bool = False
+    plot_order: tuple[str, ...] = ()
+    plots: dict[str, Plot] = field(default_factory=dict)  # those that are not a key's plain plot
+    styles: dict[str, Style] = field(default_factory=dict)  # by a run's uid or a group's key
+    maximised: str | None = None
+    linked_zoom: Span | None = None
+    x_zooms: dict[str, Span | None] = field(default_factory=dict)  # these win over the linked one
+    y_zooms: dict[str, Span | None] = field(default_factory=dict)
+    pointed_x: float | None = None  # the cursor, in units of x
+    _grouped: _Grouped = field(default_factory=_Grouped, repr=False, compare=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or getattr(self, name) != value:
@@ -63,19 +90,103 @@ class View:
     def say(self, message: str) -> None:
         self.message = (time.monotonic(), message)
 
+    def copy(self) -> "View":
+        """For another thread to read."""
+        twin = copy.copy(self)
+        twin._grouped = _Grouped()
+        return twin
+
     @property
     def theme(self) -> Theme:
         return theme_named(self.theme_name)
 
+    @property
+    def smoothed_by(self) -> Smoothing:
+        if self.smoother == "average":
+            return Smoothing(window=self.smoothing_window)
+        return Smoothing(self.smoothing)
+
+    # Runs and their groups.
+
+    def style(self, key: str) -> Style:
+        return self.styles.get(key, _NO_STYLE)
+
+    def restyle(self, key: str, **changes: Any) -> None:
+        styles = self.styles | {key: msgspec.structs.replace(self.style(key), **changes)}
+        self.styles = {key: style for key, style in styles.items() if style != _NO_STYLE}
+
+    def name(self, run: LoadedRun) -> str:
+        return self.style(run.uid).name or run.name
+
+    def group_name(self, group: Group) -> str:
+        alone = self.style(group.runs[0].uid).name if len(group.runs) == 1 else ""
+        return alone or self.style(group.key).name or group.name
+
     def colour(self, run: LoadedRun) -> str:
+        """Its own if it was given one, else its group's."""
+        group = self._grouped.of_run.get(run.uid)
+        return self.style(run.uid).colour or self._colour(group.key if group else run.uid)
+
+    def group_colour(self, group: Group) -> str:
+        return self.colour(group.runs[0]) if len(group.runs) == 1 else self._colour(group.key)
+
+    def _colour(self, key: str) -> str:
         palette = self.theme.curves
-        return palette[self.colours.setdefault(run.uid, len(self.colours)) % len(palette)]
+        place = self.colours.get(key)
+        if place is None:
+            place = len(self.colours)
+            self.colours = self.colours | {key: place}
+        return self.style(key).colour or palette[place % len(palette)]
+
+    def groups(self, session: Session) -> list[Group]:
+        """Of all runs, so that a filter changes no name or colour."""
+        runs, known = session.runs, self._grouped
+        made_from = [self.group_by, [(run, run.name, settings(run)) for run in runs]]
+        if made_from != known.made_from:
+            known.made_from, known.groups = made_from, group_runs(runs, self.group_by)
+            known.of_run = {run.uid: group for group in known.groups for run in group.runs}
+            self._deal_colours([group.key for group in known.groups])
+        return known.groups
+
+    def _deal_colours(self, keys: list[str]) -> None:
+        """A group keeps its colour, unless an earlier one has it while another is free."""
+        size, dealt = len(self.theme.curves), {}
+        uses = Counter(dict.fromkeys(range(size), 0))
+        for key in sorted(keys, key=lambda key: key not in self.colours):
+            rarest = min(uses, key=uses.__getitem__)
+            place = self.colours.get(key, rarest) % size
+            dealt[key] = rarest if uses[place] and not uses[rarest] else place
+            uses[dealt[key]] += 1
+        self.colours = dict(list(self.colours.items())[-_MOST_COLOURS:]) | dealt
+
+    @property
+    def filter_problem(self) -> str:
+        """Why the filter is not in force, if it is not."""
+        try:
+            parse_filter(self.run_filter)
+        except FilterError as error:
+            return str(error)
+        return ""
 
     def listed_runs(self, session: Session) -> list[LoadedRun]:
-        return [run for run in session.runs if matches(run.name, self.run_filter)]
+        wanted = RunFilter() if self.filter_problem else parse_filter(self.run_filter)
+        self.groups(session)
+
+        def is_wanted(run: LoadedRun) -> bool:
+            group, style = self._grouped.of_run.get(run.uid), self.style(run.uid)
+            names = (run.name, style.name, self.style(group.key).name if group else "")
+            return wanted.accepts("\n".join(names), settings(run), style.tags)
+
+        return list(filter(is_wanted, session.runs)) if wanted.terms else session.runs
 
     def shown_runs(self, session: Session) -> list[LoadedRun]:
         return [run for run in self.listed_runs(session) if run.uid not in self.hidden_runs]
+
+    def listed_groups(self, session: Session) -> list[Group]:
+        return _narrowed(self.groups(session), set(self.listed_runs(session)))
+
+    def shown_groups(self, session: Session) -> list[Group]:
+        return _narrowed(self.groups(session), set(self.shown_runs(session)))
 
     def selected_run(self, session: Session) -> LoadedRun | None:
         """The user's choice, else the run that started last."""
@@ -86,32 +197,93 @@ class View:
     def toggle_run(self, run: LoadedRun) -> None:
         self.hidden_runs ^= {run.uid}
 
+    def toggle_runs(self, runs: tuple[LoadedRun, ...]) -> None:
+        uids, hidden = {run.uid for run in runs}, self.hidden_runs
+        self.hidden_runs = hidden - uids if uids <= hidden else hidden | uids
+
+    # Plots. Each has a name: its key, or one that `add_plot` made up.
+
+    def plot(self, name: str) -> Plot:
+        return self.plots.get(name) or Plot((name,))
+
+    def change_plot(self, name: str, /, **changes: Any) -> None:
+        plots = self.plots | {name: msgspec.structs.replace(self.plot(name), **changes)}
+        self.plots = {name: plot for name, plot in plots.items() if plot != Plot((name,))}
+        if changes.keys() - {"pinned", "width", "height"}:
+            self.y_zooms = self.y_zooms | {name: None}
+
+    def add_plot(self, plot: Plot) -> str:
+        name = next(n for at in itertools.count(1) if (n := f"[plot {at}]") not in self.plots)
+        self.plots = self.plots | {name: plot}
+        self.show_plot(name)
+        return name
+
     def show_plot(self, key: str) -> None:
         self.closed_plots -= {key}
         self.added_plots = tuple(dict.fromkeys((*self.added_plots, key)))
         self.wanted_plot = key
+        self.maximised = self.maximised and key
 
     def close_plot(self, key: str) -> None:
         self.closed_plots |= {key}
         self.added_plots = tuple(other for other in self.added_plots if other != key)
+        self.plots = {name: plot for name, plot in self.plots.items() if name != key}
+        self.maximised = None
 
     def reset_plots(self) -> None:
-        self.added_plots, self.closed_plots = (), frozenset()
+        self.added_plots, self.closed_plots, self.plot_order = (), frozenset(), ()
+        self.plots, self.maximised = {}, None
+
+    def x_zoom(self, name: str) -> Span | None:
+        return self.x_zooms.get(name, self.linked_zoom)
+
+    @property
+    def is_zoomed(self) -> bool:
+        return any((self.linked_zoom, *self.x_zooms.values(), *self.y_zooms.values()))
+
+    def zoom(self, name: str, x_span: Span | None, y_span: Span | None) -> None:
+        if not self.link_zoom:
+            self.x_zooms = self.x_zooms | {name: x_span}
+        elif x_span is None:
+            self.reset_zoom()
+        else:
+            self.linked_zoom, self.x_zooms = x_span, {}
+        self.y_zooms = self.y_zooms | {name: y_span}
+
+    def reset_zoom(self) -> None:
+        self.linked_zoom, self.x_zooms, self.y_zooms = None, {}, {}
+
+    def use_axis(self, axis: Axis) -> None:
+        """Ranges in the old units are dropped."""
+        if axis != self.x_axis:
+            self.x_axis, self.follow_last = axis, 0.0
+            for name in self.plots:
+                self.change_plot(name, x_limits=(None, None))
+            self.reset_zoom()
 
     def layout(self) -> dict[str, Any]:
-        own = _Layout(**{name: getattr(self, name) for name in _Layout.__struct_fields__})
+        own = Layout(**{name: getattr(self, name) for name in Layout.__struct_fields__})
         return dict(msgspec.to_builtins(own))
 
     def restore(self, layout: dict[str, Any]) -> None:
-        """A layout that makes no sense is ignored: the runs matter more."""
-        try:
-            saved = msgspec.convert(layout, _Layout)
-        except msgspec.ValidationError:
-            return
-        for name, value in msgspec.structs.asdict(saved).items():
+        for name, value in msgspec.structs.asdict(read_layout(layout)).items():
             setattr(self, name, value)
+        self.maximised, self._grouped = None, _Grouped()
+        self.reset_zoom()
+
+
+def _narrowed(groups: list[Group], runs: set[LoadedRun]) -> list[Group]:
+    narrowed = (g._replace(runs=tuple(run for run in g.runs if run in runs)) for g in groups)
+    return [group for group in narrowed if group.runs]
 
 
 def matches(text: str, query: str) -> bool:
     """Whether every word of `query` is in `text`, in any letter case."""
     return all(word in text.casefold() for word in query.casefold().split())
+
+
+def matching(texts: list[str], query: str) -> list[str]:
+    """Those that `matches` accepts, found faster."""
+    for word in set(query.casefold().split()):
+        texts = [text for text in texts if word in text.casefold()]
+    return texts

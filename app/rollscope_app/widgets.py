@@ -1,15 +1,20 @@
 """Small widgets that every panel uses. Text is always plain: it may be anybody's."""
 
 import html
+from collections.abc import Callable
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QFont, QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
+    QDialog,
+    QFormLayout,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPlainTextEdit,
+    QPushButton,
     QScrollArea,
     QVBoxLayout,
     QWidget,
@@ -136,3 +141,73 @@ def scrolling(layout: QLayout) -> QScrollArea:
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setWidget(holder(layout, "page"))
     return area
+
+
+class MenuButton(QPushButton):
+    """Opens a menu that `fill` makes afresh each time."""
+
+    def __init__(self, fill: Callable[[QMenu], None], name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setStyleSheet("QPushButton::menu-indicator { width: 0; image: none; }")
+        self.setMenu(fresh_menu(self, fill))
+
+    def setText(self, text: str) -> None:
+        super().setText(menu_text(text, 34))
+
+
+def fresh_menu(parent: QWidget, fill: Callable[[QMenu], None], title: str = "") -> QMenu:
+    menu = QMenu(title, parent)
+
+    def refill() -> None:
+        menu.clear()
+        for inner in menu.findChildren(QMenu):
+            inner.deleteLater()
+        fill(menu)
+
+    menu.aboutToShow.connect(refill)
+    return menu
+
+
+def offer(menu: QMenu, text: str, do: Callable[[], object], checked: bool | None = None) -> QAction:
+    action = menu.addAction(menu_text(text))
+    action.setCheckable(checked is not None)
+    action.setChecked(bool(checked))
+    action.triggered.connect(lambda: do())
+    return action
+
+
+def menu_text(text: str, most: int = 60) -> str:
+    text = one_line(text)
+    short = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return short.replace("&", "&&")
+
+
+class Form(QDialog):
+    """Labelled fields. While `apply` raises ValueError, the form stays open and says why."""
+
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(480)
+        self.rows = QFormLayout(verticalSpacing=8, horizontalSpacing=12)
+        self.problem = Label(style="error")
+        self.problem.setWordWrap(True)
+        ok, cancel = QPushButton("OK", default=True), QPushButton("Cancel")
+        ok.setObjectName("primary")
+        ok.clicked.connect(self.accept)
+        cancel.clicked.connect(self.reject)
+        buttons = row(None, cancel, ok)
+        self.setLayout(column(self.rows, self.problem, buttons, margins=(16, 16, 16, 14)))
+        self.finished.connect(self.deleteLater)
+
+    def apply(self) -> None:
+        raise NotImplementedError
+
+    def accept(self) -> None:
+        try:
+            self.apply()
+        except ValueError as error:
+            self.problem.setText(str(error))
+        else:
+            super().accept()

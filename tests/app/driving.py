@@ -60,7 +60,10 @@ def settle(window):
     def is_still():
         version = window.view.version
         window.tick()
-        return window.view.version == version and not window.files.tasks.is_busy
+        is_busy = window.files.tasks.is_busy or (
+            window.plots.isVisible() and window.plots.grid.is_waiting
+        )
+        return window.view.version == version and not is_busy
 
     QApplication.processEvents()
     wait_until(is_still)

@@ -131,7 +131,8 @@ def test_a_resumed_run_is_one_curve_with_a_marker_and_a_faint_tail(window):
 
 def test_search_and_clicks_choose_the_plots(window, run, qtbot):
     run.log({f"layer{n:02}": {"norm": 1.0} for n in range(30)} | {"reward": 1.0}, step=0)
-    card(window, "reward")
+    wait_until(lambda: len(window.plots.grid.cards) >= 12)
+    settle(window)
     assert list(window.plots.grid.cards)[:2] == ["reward", "layer00/norm"]
     assert len(window.plots.grid.cards) == 12
 
@@ -140,7 +141,7 @@ def test_search_and_clicks_choose_the_plots(window, run, qtbot):
     settle(window)
     assert list(window.plots.grid.cards) == ["layer29/norm"]
     tree = window.metrics.tree
-    leaf = tree.visualItemRect(tree.topLevelItem(0).child(0)).center()
+    leaf = tree.visualRect(tree.model().index(1, 0)).center()
     qtbot.mouseClick(tree.viewport(), LEFT, pos=leaf)
     qtbot.keyClick(window.metrics.search, Qt.Key.Key_Escape)
     settle(window)

@@ -3,6 +3,7 @@
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 
+from rollscope_app.charts import scale
 from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.painting import Frame
 from rollscope_app.view import Span
@@ -32,7 +33,7 @@ class Gestures(QObject):
             self.pointed.emit(None)
         elif isinstance(event, QWheelEvent):
             return self._wheel(event)
-        elif isinstance(event, QMouseEvent):
+        elif isinstance(event, QMouseEvent) and event.button() != Qt.MouseButton.RightButton:
             at = self._chart.to_area(event.position())
             if kind == QEvent.Type.MouseButtonDblClick:
                 self._press = None
@@ -53,9 +54,9 @@ class Gestures(QObject):
             event.ignore()  # the page scrolls
             return True
         frame = self._chart.frame
-        centre = frame.from_x(self._chart.to_area(event.position()).x())
+        centre = self._chart.to_area(event.position()).x()
         factor = 0.8 ** (event.angleDelta().y() / 120)
-        low, high = (centre + (end - centre) * factor for end in frame.x_span)
+        low, high = (frame.from_x(centre + (end - centre) * factor) for end in (0, frame.width))
         self._zoom((low, high), self.y_span)
         event.accept()
         return True
@@ -71,10 +72,9 @@ class Gestures(QObject):
         if not pans:
             self._chart.show_box(_box(start, at, frame))
             return
-        dx = frame.from_x(start.x()) - frame.from_x(at.x())
-        dy = frame.from_y(start.y()) - frame.from_y(at.y())
-        y_span = self.y_span and (frame.y_span[0] + dy, frame.y_span[1] + dy)
-        self._zoom((frame.x_span[0] + dx, frame.x_span[1] + dx), y_span)
+        dx, dy = start.x() - at.x(), start.y() - at.y()
+        y_span = self.y_span and (frame.from_y(frame.height + dy), frame.from_y(dy))
+        self._zoom((frame.from_x(dx), frame.from_x(frame.width + dx)), y_span)
 
     def _release(self, at: QPointF) -> None:
         press, self._press = self._press, None
@@ -93,9 +93,11 @@ class Gestures(QObject):
     def _zoom(self, x_span: Span | None, y_span: Span | None) -> None:
         if x_span is not None:
             width, size = x_span[1] - x_span[0], max(map(abs, x_span))
-            if width < max(1.0, size * 1e-13) or size > 1e20:
+            drawing = self._chart.drawing
+            least = 1e-100 if drawing and drawing.scene.x_kind != "step" else 1.0
+            if not max(least, size * 1e-13) <= width or size > 1e100:
                 return
-        self.y_span = y_span
+        self.y_span = y_span and scale.usable(*y_span)
         self.zoomed.emit(x_span)
 
 

@@ -1,27 +1,61 @@
 """A searchable tree of keys, with the selected run's values: the last, or those at the cursor."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QColor, QFont, QPainter, QShortcut
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, QStringListModel, Qt
+from PySide6.QtGui import QColor, QFont, QHelpEvent, QPainter, QShortcut
 from PySide6.QtWidgets import (
+    QAbstractItemView,
     QLineEdit,
+    QListView,
+    QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
-    QTreeWidget,
-    QTreeWidgetItem,
+    QToolTip,
 )
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
 from rollscope.text import one_line, readable
 from rollscope_app.ranked import RankedKeys
-from rollscope_app.view import View, matches
+from rollscope_app.view import View, matching
 from rollscope_app.widgets import Label, Panel, column, tooltip
 
-KEY = Qt.ItemDataRole.UserRole
-_GROUP = Qt.ItemDataRole.UserRole + 1
+_ROW_HEIGHT, _INDENT, _MOST_DEPTH = 25, 15, 8
+
+_Index = QModelIndex | QPersistentModelIndex
+
+
+class Row(NamedTuple):
+    path: str
+    name: str
+    depth: int
+    is_key: bool
+
+
+def tree_rows(keys: list[str], collapsed: set[str]) -> list[Row]:
+    """The tree as a flat list, which Qt shows much faster than thousands of items."""
+    children: dict[str, list[Row]] = {"": []}
+
+    def add(path: str, is_key: bool) -> int:
+        above, _, name = path.rpartition("/")
+        if not (above and name) or path.count("/") > _MOST_DEPTH:
+            above, name = "", path
+        if above not in children:
+            children[above], depths[above] = [], add(above, is_key=False) + 1
+        children[above].append(Row(path, name, depths[above], is_key))
+        return depths[above]
+
+    depths = {"": 0}
+    for key in keys:
+        add(key, is_key=True)
+    rows, waiting = [], children[""][::-1]
+    while waiting:
+        rows.append(row := waiting.pop())
+        if not row.is_key and row.path not in collapsed:
+            waiting += children[row.path][::-1]
+    return rows
 
 
 class _Painter(QStyledItemDelegate):
@@ -31,25 +65,37 @@ class _Painter(QStyledItemDelegate):
         super().__init__(panel)
         self._panel = panel
 
-    def paint(
+    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+        return QSize(100, _ROW_HEIGHT)
+
+    def helpEvent(
         self,
-        painter: QPainter,
+        event: QHelpEvent,
+        view: QAbstractItemView,
         option: QStyleOptionViewItem,
-        index: QModelIndex | QPersistentModelIndex,
-    ) -> None:
-        theme, key = self._panel.view.theme, index.data(KEY)
-        area = option.rect.adjusted(4, 0, -6, 0)
+        index: _Index,
+    ) -> bool:
+        if index.isValid():
+            QToolTip.showText(event.globalPos(), tooltip(self._panel.rows[index.row()].path), view)
+        return True
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        panel, row = self._panel, self._panel.rows[index.row()]
+        theme, area = panel.view.theme, option.rect.adjusted(6 + _INDENT * row.depth, 0, -6, 0)
         middle = Qt.AlignmentFlag.AlignVCenter
         font = QFont(option.font)
-        font.setWeight(QFont.Weight.Normal if key else QFont.Weight.DemiBold)
+        font.setWeight(QFont.Weight.Normal if row.is_key else QFont.Weight.DemiBold)
         painter.save()
+        if option.state & (QStyle.StateFlag.State_MouseOver | QStyle.StateFlag.State_HasFocus):
+            painter.fillRect(option.rect, QColor(theme.raised))
         painter.setFont(font)
         painter.setPen(QColor(theme.muted))
-        value = self._panel.value_of(key) if key else ""
+        value = panel.value_of(row.path) if row.is_key else "+" * (row.path in panel.collapsed)
         painter.drawText(area, middle | Qt.AlignmentFlag.AlignRight, value)
-        room = area.width() - painter.fontMetrics().horizontalAdvance(value) - 8
-        name = painter.fontMetrics().elidedText(index.data(), Qt.TextElideMode.ElideMiddle, room)
-        painter.setPen(QColor(theme.text if key else theme.muted))
+        metrics = painter.fontMetrics()
+        room = area.width() - metrics.horizontalAdvance(value) - 8
+        name = metrics.elidedText(one_line(row.name), Qt.TextElideMode.ElideMiddle, room)
+        painter.setPen(QColor(theme.text if row.is_key else theme.muted))
         painter.drawText(area, middle, name)
         painter.restore()
 
@@ -57,33 +103,43 @@ class _Painter(QStyledItemDelegate):
 class MetricsPanel(Panel):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
+        self.rows: list[Row] = []
         self._ranked = RankedKeys()
-        self._built: tuple[list[str], str] = ([], "")
+        self._built: object = None
         self._run: LoadedRun | None = None
-        self._collapsed = {"workers", "system"}
+        self._collapsed = {False: {"workers", "system"}, True: set[str]()}  # True: in a search
         self.search = QLineEdit(placeholderText="Search  (Ctrl+K)")
-        self.search.textChanged.connect(lambda text: setattr(view, "search", text))
+        self.search.textChanged.connect(self._search)
         escape = QShortcut(Qt.Key.Key_Escape, self)
-        escape.activated.connect(self.search.clear)
-        self.tree = QTreeWidget()
-        self.tree.setHeaderHidden(True)
-        self.tree.setUniformRowHeights(True)
-        self.tree.setIndentation(14)
-        self.tree.setExpandsOnDoubleClick(False)
+        escape.activated.connect(self._escape)
+        self._model = QStringListModel(self)
+        self.tree = QListView()
+        self.tree.setModel(self._model)
+        self.tree.setUniformItemSizes(True)
+        self.tree.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+        self.tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.tree.viewport().setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.tree.setItemDelegate(_Painter(self))
-        self.tree.itemClicked.connect(self._pick)
-        self.tree.itemActivated.connect(self._pick)
-        self.tree.itemCollapsed.connect(lambda item: self._collapsed.add(item.data(0, _GROUP)))
-        self.tree.itemExpanded.connect(lambda item: self._collapsed.discard(item.data(0, _GROUP)))
+        self.tree.clicked.connect(self._pick)
+        self.tree.activated.connect(self._pick)
         top = column(Label("METRICS", "section"), self.search, margins=(5, 0, 5, 0))
         self.setLayout(column(top, self.tree, margins=(8, 12, 8, 6)))
+
+    @property
+    def collapsed(self) -> set[str]:
+        return self._collapsed[bool(self.view.search.strip())]
 
     def refresh(self) -> None:
         self._run = self.view.selected_run(self.session)
         ranked = self._ranked.of(self.view.shown_runs(self.session))
-        if ranked is not self._built[0] or self.view.search != self._built[1]:
-            self._built = (ranked, self.view.search)
-            self._build([key for key in ranked if matches(key, self.view.search)])
+        if (built := (ranked, self.view.search, set(self.collapsed))) != self._built:
+            self._built = built
+            self.rows = tree_rows(matching(ranked, self.view.search), self.collapsed)
+            # The model only counts the rows, so the place and the focus in the list stay.
+            if (more := len(self.rows) - self._model.rowCount()) > 0:
+                self._model.insertRows(len(self.rows) - more, more)
+            elif more:
+                self._model.removeRows(len(self.rows), -more)
         self.tree.viewport().update()
 
     def value_of(self, key: str) -> str:
@@ -101,36 +157,20 @@ class MetricsPanel(Panel):
         found = after and series.step[after - 1] <= cursor
         return readable(float(series.value[after - 1])) if found else ""
 
-    def _build(self, keys: list[str]) -> None:
-        position = self.tree.verticalScrollBar().value()
-        groups: dict[str, QTreeWidgetItem] = {}
-        tops: list[QTreeWidgetItem] = []
+    def _search(self, text: str) -> None:
+        self.view.search, self.view.maximised = text, None
+        self._collapsed[True].clear()
+        self.tree.scrollToTop()
 
-        def add(path: str, role: Any) -> QTreeWidgetItem:
-            above, _, name = path.rpartition("/")
-            if not (above and name) or path.count("/") > 8:
-                above, name = "", path
-            item = QTreeWidgetItem([one_line(name)])
-            item.setData(0, role, path)
-            if above and above not in groups:
-                groups[above] = add(above, _GROUP)
-            (groups[above].addChild if above else tops.append)(item)
-            return item
+    def _escape(self) -> None:
+        if self.view.maximised is None:
+            self.search.clear()
+        self.view.maximised = None
 
-        for key in keys:
-            add(key, KEY).setToolTip(0, tooltip(key))
-        self.tree.blockSignals(True)
-        self.tree.clear()
-        self.tree.addTopLevelItems(tops)
-        self.tree.expandAll()
-        for path in () if self.view.search.strip() else self._collapsed & groups.keys():
-            groups[path].setExpanded(False)
-        self.tree.blockSignals(False)
-        self.tree.doItemsLayout()
-        self.tree.verticalScrollBar().setValue(position)
-
-    def _pick(self, item: QTreeWidgetItem) -> None:
-        if key := item.data(0, KEY):
-            self.view.show_plot(key)
+    def _pick(self, index: QModelIndex) -> None:
+        row = self.rows[index.row()]
+        if row.is_key:
+            self.view.show_plot(row.path)
         else:
-            item.setExpanded(not item.isExpanded())
+            self.collapsed.symmetric_difference_update({row.path})
+            self.view.touch()

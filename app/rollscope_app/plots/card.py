@@ -1,129 +1,163 @@
-"""One key's plot, across the runs on show."""
+"""One plot, across the runs on show."""
 
-import math
+import dataclasses
+import time
 
-from PySide6.QtCore import QPointF
-from PySide6.QtWidgets import QToolButton
+from PySide6.QtCore import QPoint, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QApplication, QToolButton, QWidget
 
-from rollscope.analysis.curve import Curve, Reading
-from rollscope.journal.records import KeyInfo
-from rollscope.session.run import LoadedRun
-from rollscope.text import readable
-from rollscope_app.charts import scale
+from rollscope.analysis.grouping import Group
 from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.gestures import Gestures
-from rollscope_app.charts.painting import Marker, Trace
-from rollscope_app.charts.readout import Line
+from rollscope_app.charts.scene import Scene, Work
+from rollscope_app.layout import Plot
+from rollscope_app.plots.content import Content, gather, note_on, scene_of
 from rollscope_app.plots.curves import Curves
-from rollscope_app.view import Span, View
+from rollscope_app.plots.legend import Legend, metric_keys
+from rollscope_app.view import View
 from rollscope_app.widgets import Card, ShortLabel, column, row, tooltip
 
-_REACH = 3  # pixels around the pointer in which a spike is picked
+_GRIP = 14
+
+
+class _Grip(QWidget):
+    """The corner by which a plot is resized. Its presses go to the card."""
+
+    def __init__(self, parent: QWidget, view: View) -> None:
+        super().__init__(parent)
+        self._view = view
+        self.setFixedSize(_GRIP, _GRIP)
+        self.setCursor(Qt.CursorShape.SizeFDiagCursor)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setPen(QColor(self._view.theme.muted))
+            for start in (3, 7):
+                painter.drawLine(start, 9, 9, start)
 
 
 class PlotCard(Card):
-    def __init__(self, key: str, view: View) -> None:
+    """Its heading is dragged to move it, and its corner to resize it."""
+
+    dragged = Signal(bool, QPoint, bool)  # by the corner?, to where in the parent, and dropped?
+
+    def __init__(self, key: str, view: View, parent: QWidget) -> None:
         super().__init__()
+        self.setParent(parent)
         self.key = key
-        self.x_span: Span | None = None  # the user's zoom
+        self.content: Content | None = None
+        self.finished_at = 0.0
         self.chart = Chart()
         self.gestures = Gestures(self.chart)
-        self.note = ShortLabel(style="muted")
-        self.close_button = QToolButton()
-        self.close_button.setText("×")
-        self.close_button.setToolTip("Close this plot")
+        self.title, self.note = ShortLabel(style="title"), ShortLabel(style="muted")
+        self.menu_button = _button("…", "Options for this plot")
+        self.close_button = _button("×", "Close this plot")
         self.close_button.clicked.connect(lambda: view.close_plot(key))
-        title = ShortLabel(key, "title")
-        title.setToolTip(tooltip(key))
-        heading = row(title, None, self.note, self.close_button, margins=(9, 0, 4, 0))
-        layout = column(heading, self.chart, spacing=4, margins=(4, 9, 4, 4))
-        layout.setStretch(1, 1)
+        self.legend = Legend()
+        buttons = row(self.menu_button, self.close_button, spacing=0)
+        heading = row(self.title, None, self.note, buttons, margins=(9, 0, 2, 0))
+        layout = column(heading, self.legend, self.chart, spacing=4, margins=(4, 8, 4, 4))
+        layout.setStretch(2, 1)
         self.setLayout(layout)
+        self._grip = _Grip(self, view)
+        self._grip.hide()
         self._view = view
-        self._curves: list[tuple[LoadedRun, Curve]] = []
+        self._press: tuple[QPoint, bool] | None = None
+        self._work: Work[None] | None = None
+        self._asked_for: object = None
+        self._waited: object = None
         self._drawn: object = None
+        self.chart.outgrown.connect(view.touch)
 
-    def refresh(self, runs: list[LoadedRun], curves: Curves, markers: list[Marker]) -> None:
-        view = self._view
-        runs = [run for run in runs if self.key in run]
-        found = ((run, curves.get(run, self.key, view.smoothing)) for run in runs)
-        self._curves = [(run, curve) for run, curve in found if curve is not None]
-        if any(curves.is_building(run, self.key) for run in runs):
-            self.note.setText("loading…")
-        elif odd := sum(curve.nonfinite_values for _, curve in self._curves):
-            self.note.setText(f"{odd:,} non-finite")
-        elif runs:
-            self.note.setText(_meaning(runs[0].info(self.key)) if self._curves else "unreadable")
-        x_span, y_span = self.x_span or self._fitting_x(), self.gestures.y_span
-        growth = [
-            (view.colour(run), curve.pyramid, len(curve.pyramid), len(curve.marks))
-            for run, curve in self._curves
-        ]
-        if (drawn := (growth, markers, x_span, y_span, view.show_band, view.theme)) != self._drawn:
+    @property
+    def is_busy(self) -> bool:
+        return self._work is not None
+
+    def refresh(self, groups: list[Group], state: object, curves: Curves, deadline: float) -> bool:
+        """Work until it is up to date, or until `deadline`. Returns whether it is up to date.
+
+        `state` is equal from call to call for as long as the runs and the view's settings are.
+        """
+        view, plot = self._view, self._view.plot(self.key)
+        self.gestures.y_span = view.y_zooms.get(self.key)
+        size = self.chart.size(), self.chart.devicePixelRatioF()
+        wanted = state, plot, size, view.x_zoom(self.key), self.gestures.y_span
+        waiting = curves.builds, int(time.monotonic())
+        while True:
+            if self._work is None:
+                is_behind = self.content is not None and self.content.is_behind
+                if wanted == self._asked_for and not (is_behind and waiting != self._waited):
+                    return True
+                self._asked_for, self._waited = wanted, waiting
+                self._work = self._draw(plot, groups, curves)
+            for _ in self._work:
+                if time.monotonic() > deadline:
+                    return False
+            self._work, self.finished_at = None, time.monotonic()
+
+    def stop(self) -> None:
+        if self._work is not None:
+            self._work.close()
+        self._work = self._asked_for = None
+
+    def _draw(self, plot: Plot, groups: list[Group], curves: Curves) -> Work[None]:
+        view, axis = self._view, self._view.x_axis
+        self.title.setText(("◆ " if plot.pinned else "") + plot.heading)
+        self.title.setToolTip(tooltip(plot.heading))
+        self.content = content = yield from gather(plot, groups, view, curves)
+        if axis != view.x_axis:
+            return
+        self.note.setText(note_on(content, view))
+        self.legend.show_keys(metric_keys(content, view.theme), view.theme)
+        scene = scene_of(self.key, content, view)
+        size = self.chart.size(), self.chart.devicePixelRatioF()
+        if (drawn := (_signature(scene), size)) != self._drawn:
+            yield from self.chart.draw(scene)
             self._drawn = drawn
-            self.chart.show_traces(self._traces(), markers, x_span, y_span, view.theme)
 
-    def read(self, x: float, y: float | None = None) -> list[tuple[LoadedRun, Reading]]:
-        frame = self.chart.frame
-        reach = frame.from_x(_REACH) - frame.from_x(0)
-        found = ((run, curve.read(x, reach, y)) for run, curve in self._curves)
-        return [(run, reading) for run, reading in found if reading is not None]
+    def enterEvent(self, event: object) -> None:
+        self._grip.move(self.width() - _GRIP, self.height() - _GRIP)
+        self._grip.setVisible(self._view.maximised is None)
 
-    def show_cursor(self, x: float | None, readings: list[tuple[LoadedRun, Reading]]) -> None:
-        dots = [
-            (float(reading.step), reading.smoothed, self._view.colour(run))
-            for run, reading in readings
-            if math.isfinite(reading.smoothed)
-        ]
-        self.chart.show_cursor(x, dots)
+    def leaveEvent(self, event: object) -> None:
+        self._grip.setVisible(self._press is not None)
 
-    def describe(
-        self, at: QPointF
-    ) -> tuple[int, list[tuple[LoadedRun, Reading]], list[Line]] | None:
-        """The step under the pointer, each run's point there, and the lines of the read-out."""
-        frame = self.chart.frame
-        x = frame.from_x(at.x())
-        readings = self.read(x, frame.from_y(at.y()))
-        if not readings:
-            return None
-        step = min((reading.step for _, reading in readings), key=lambda step: abs(step - x))
-        readings.sort(
-            key=lambda pair: -pair[1].value if pair[1].value == pair[1].value else math.inf
-        )
-        lines = [
-            Line(self._view.colour(run), run.name, self._in_words(reading, step))
-            for run, reading in readings
-        ]
-        return step, readings, lines
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            at = event.position().toPoint()
+            self._press = at, at.x() >= self.width() - _GRIP and at.y() >= self.height() - _GRIP
 
-    def _in_words(self, reading: Reading, step: int) -> str:
-        words = readable(reading.value, 6 if reading.values <= 1 else 4)
-        if reading.values > 1:
-            words += f" ± {readable(reading.std, 3)}"
-        if self._view.smoothing and math.isfinite(reading.smoothed):
-            words += f"  (smoothed {readable(reading.smoothed)})"
-        return words if reading.step == step else f"{words}  at {reading.step:,}"
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._drag(event, dropped=False)
 
-    def _traces(self) -> list[Trace]:
-        traces = []
-        for run, curve in self._curves:
-            colour = self._view.colour(run)
-            traces += [Trace(tail, colour, faint=True) for tail in curve.superseded]
-            traces.append(Trace(curve.pyramid, colour, self._view.show_band, marks=curve.marks))
-        return traces
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._drag(event, dropped=True)
+        self._press = None
 
-    def _fitting_x(self) -> Span:
-        extents = [extent for _, curve in self._curves if (extent := curve.extent())]
-        if not extents:
-            return 0.0, 1.0
-        low, high = min(low for low, _ in extents), max(high for _, high in extents)
-        if low == high:
-            return low - max(1.0, abs(low) / 10), high + max(1.0, abs(low) / 10)
-        return scale.rounded(low, high, min(12, high - low))
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._view.maximised = None if self._view.maximised else self.key
+
+    def _drag(self, event: QMouseEvent, dropped: bool) -> None:
+        if self._press is not None:
+            (start, by_corner), at = self._press, event.position().toPoint()
+            if dropped or (at - start).manhattanLength() >= QApplication.startDragDistance():
+                self.dragged.emit(by_corner, self.mapToParent(at), dropped)
 
 
-def _meaning(info: KeyInfo) -> str:
-    if info.kind != "scalar":
-        return "total" if info.kind == "counter" else "seconds a call"
-    name = "" if info.reduce in ("mean", "last", "histogram", "series") else info.reduce
-    return f"{name or 'mean'} of last {info.window:,}" if info.window else name
+def _button(text: str, purpose: str) -> QToolButton:
+    button = QToolButton()
+    button.setText(text)
+    button.setToolTip(purpose)
+    button.setAccessibleName(purpose)
+    return button
+
+
+def _signature(scene: Scene) -> object:
+    """Equal for two scenes that give the same picture."""
+    traces = [
+        (t.pyramid, len(t.pyramid), len(t.marks), t.colour, t.band, t.faint, t.right, t.dash)
+        for t in scene.traces
+    ]
+    heat = scene.heat and (scene.heat[0].bands, scene.heat[1])
+    return dataclasses.replace(scene, traces=[], heat=None), traces, heat

@@ -1,16 +1,84 @@
-"""Which keys get a plot."""
+"""Which plots there are, in what order, and where they go in the grid. It knows no Qt."""
 
-from rollscope_app.view import View, matches
+import itertools
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from rollscope.analysis.formula import FormulaError, parse
+from rollscope_app.layout import Plot
+from rollscope_app.view import View, matches, matching
 
 _BY_THEMSELVES = 12
 MOST_FOUND = 24
 
 
+class Cell(NamedTuple):
+    row: int
+    column: int
+    height: int
+    width: int
+
+
+def inputs(metric: str, keys: Container[str]) -> tuple[str, ...]:
+    """The keys that a metric is made of, or nothing if `keys` lacks any of them."""
+    if metric in keys:
+        return (metric,)
+    try:
+        needed = parse(metric[1:]).keys if metric.startswith("=") else ()
+    except FormulaError:
+        return ()
+    return needed if all(key in keys for key in needed) else ()
+
+
 def plotted_keys(ranked: list[str], view: View) -> list[str]:
+    """The names of the plots on show. Pinned plots come first, and stay during a search."""
+    keys = set(ranked)
+
+    def has_data(name: str) -> bool:
+        plot = view.plot(name)
+        return any(inputs(metric, keys) for metric in plot.metrics + plot.right)
+
+    added = list(filter(has_data, view.added_plots))
+    pinned = [name for name, plot in view.plots.items() if plot.pinned and has_data(name)]
     if view.search.strip():
-        found = [key for key in ranked if matches(key, view.search)]
-        added = [key for key in found[MOST_FOUND:] if key in view.added_plots]
-        return found[:MOST_FOUND] + added
-    added = [key for key in view.added_plots if key in ranked]
-    keys = dict.fromkeys([*ranked[:_BY_THEMSELVES], *added])
-    return [key for key in keys if key not in view.closed_plots]
+        own = [name for name in added if matches(view.plot(name).heading, view.search)]
+        names = matching(ranked, view.search)[:MOST_FOUND] + own
+    else:
+        names = [n for n in ranked[:_BY_THEMSELVES] + added if n not in view.closed_plots]
+    places = {name: at for at, name in enumerate(view.plot_order)}
+    return sorted(
+        dict.fromkeys(pinned + names),
+        key=lambda name: (name not in pinned, places.get(name, len(places))),
+    )
+
+
+def move_plot(view: View, names: list[str], name: str, to: int) -> None:
+    """`names` are the plots on show, and `to` is the place among them that `name` is to have."""
+    to = min(max(to, 0), len(names) - 1)
+    view.change_plot(name, pinned=view.plot(names[to]).pinned)
+    order = [other for other in names if other != name]
+    order.insert(to, name)
+    view.plot_order = tuple(dict.fromkeys((*order, *view.plot_order)))
+
+
+def pack(plots: Sequence[Plot], most_columns: int) -> tuple[list[Cell], int]:
+    """Each plot's cells, at the first place where it fits, and the number of columns."""
+    is_plain = all(not plot.width and plot.height == 1 for plot in plots)
+    columns = most_columns
+    if is_plain:
+        columns = 2 if columns > 2 and len(plots) == 4 else max(min(columns, len(plots)), 1)
+    # The first plot is the one that people come for.
+    lead = 2 if columns > 2 and len(plots) > columns else 1
+    cells: list[Cell] = []
+    taken: set[tuple[int, int]] = set()
+    for plot in plots:
+        width = min(plot.width or (1 if cells else lead), columns)
+        for row, column in (divmod(at, columns) for at in itertools.count()):
+            own = set(
+                itertools.product(range(row, row + plot.height), range(column, column + width))
+            )
+            if column + width <= columns and taken.isdisjoint(own):
+                taken |= own
+                cells.append(Cell(row, column, plot.height, width))
+                break
+    return cells, columns

@@ -1,81 +1,145 @@
-"""The curves of the plots on show. Large ones are read and built off the GUI thread."""
+"""What the plots on show are drawn from. Large things are read and built off the GUI thread."""
 
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+from rollscope.analysis.axes import Axis
 from rollscope.analysis.curve import Curve
+from rollscope.analysis.density import Density, density
+from rollscope.analysis.formula import parse
+from rollscope.analysis.seeds import Band, Centre, Combined, combine
+from rollscope.analysis.smoothing import Smoothing
 from rollscope.errors import LoadError
 from rollscope.session.run import LoadedRun
+from rollscope_app.plots.choice import inputs
 
 _AT_ONCE = 20_000  # points: about a millisecond
+_REST = 3  # times as long as a build took, before new points start another
 
-_Name = tuple[LoadedRun, str]
+
+@dataclass
+class _Slot:
+    value: Any = None
+    recipe: object = None  # what the user chose
+    source: object = None  # how far the data had come
+    building: tuple[object, object, Future[tuple[Any, float]]] | None = None
+    rests_until: float = 0.0
 
 
 class Curves:
-    """`on_ready` is called, on another thread, when a curve has been built there."""
+    """Each getter returns the newest there is, and None for what is unreadable or not yet built.
+
+    `on_ready` is called, on another thread, when something has been built there. Without it, all
+    is built on the caller's thread. `delays` counts the answers that were not up to date.
+    """
 
     def __init__(self, on_ready: Callable[[], None] | None) -> None:
+        self.delays = 0
+        self.builds = 0  # that have ended
         self._on_ready = on_ready
-        self._curves: dict[_Name, Curve] = {}
-        self._building: dict[_Name, tuple[float, Future[Curve | None]]] = {}
-        self._unreadable: set[_Name] = set()
+        self._slots: dict[tuple[str, Hashable, str], _Slot] = {}  # by kind, owner and metric
+        self._axis = Axis()
         self._pool = ThreadPoolExecutor(1, "rollscope curves")
 
-    def get(self, run: LoadedRun, key: str, smoothing: float) -> Curve | None:
-        """The newest curve there is. Without `on_ready`, this waits until it is up to date."""
-        name = (run, key)
-        self._collect(name, smoothing)
-        curve = self._curves.get(name)
-        if name in self._building or name in self._unreadable:
-            return curve
-        fresh = curve if curve and curve.smoothing == smoothing else Curve(smoothing)
-        if run.is_in_memory(key) and fresh.work_for(snapshot := run.snapshot(key)) <= _AT_ONCE:
-            fresh.update(snapshot)
-            self._curves[name] = fresh
-            return fresh
-        future = self._pool.submit(_build, run, key, smoothing)
-        self._building[name] = (smoothing, future)
-        if (on_ready := self._on_ready) is None:
-            future.result()
-            self._collect(name, smoothing)
-        else:
-            future.add_done_callback(lambda _: on_ready())
-        return self._curves.get(name)
+    def curve(self, run: LoadedRun, metric: str, smoothing: Smoothing, axis: Axis) -> Curve | None:
+        self._use(axis)
+        slot, version = self._slot("curve", run, metric), run.version
+        if (slot.recipe, slot.source) == (smoothing, version):
+            return slot.value  # type: ignore[no-any-return]
+        keys, cost = inputs(metric, run), _AT_ONCE + 1
+        if all(map(run.is_in_memory, keys)) and axis.is_in_memory(run):
+            if metric not in run:
+                cost = sum(len(run[key]) for key in keys)
+            elif slot.value and slot.recipe == smoothing and not slot.building:
+                snapshot, place = run.snapshot(metric), axis.place(run)
+                if (cost := slot.value.work_for(snapshot, place)) <= _AT_ONCE:
+                    slot.value.update(snapshot, place)
+                    slot.source = version
+            else:
+                cost = len(run[metric])
+        build = partial(_curve, run, metric, smoothing, axis)
+        curve: Curve | None = self._get(slot, smoothing, version, cost, build)
+        return curve
 
-    def is_building(self, run: LoadedRun, key: str) -> bool:
-        return (run, key) in self._building
+    def combined(
+        self, group: str, metric: str, curves: list[Curve], centre: Centre, band: Band
+    ) -> Combined | None:
+        source = [(curve.pyramid, len(curve.pyramid)) for curve in curves]
+        slot, recipe = self._slot("group", group, metric), (centre, band, len(curves))
+        if (slot.recipe, slot.source) == (recipe, source):
+            return slot.value  # type: ignore[no-any-return]
+        lines = [curve.pyramid.points()[:2] for curve in curves]  # these views never change
+        cost = len(lines) * sum(size for _, size in source) // 2
+        build = partial(combine, lines, centre, band)
+        combined: Combined | None = self._get(slot, recipe, source, cost, build)
+        return combined
 
-    def keep_only(self, runs: Collection[LoadedRun], keys: Collection[str]) -> None:
-        def is_wanted(name: _Name) -> bool:
-            return name[0] in runs and name[1] in keys
+    def density(self, run: LoadedRun, key: str, axis: Axis) -> Density | None:
+        self._use(axis)
+        slot, build = self._slot("density", run, key), partial(density, run, key, axis)
+        found: Density | None = self._get(slot, axis, run.version, _AT_ONCE + 1, build)
+        return found
 
-        self._curves = {name: curve for name, curve in self._curves.items() if is_wanted(name)}
-        self._unreadable = set(filter(is_wanted, self._unreadable))
-        for name in [name for name in self._building if not is_wanted(name)]:
-            self._building.pop(name)[1].cancel()
+    def keep_only(self, owners: Collection[Hashable], metrics: Collection[str]) -> None:
+        """`owners` are runs and the keys of groups."""
+        for name in [n for n in self._slots if n[1] not in owners or n[2] not in metrics]:
+            if building := self._slots.pop(name).building:
+                building[2].cancel()
 
     def shut_down(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _collect(self, name: _Name, smoothing: float) -> None:
-        if name not in self._building:
-            return
-        built_with, future = self._building[name]
-        if built_with != smoothing and future.cancel():
-            del self._building[name]
-        elif future.done():
-            del self._building[name]
-            if curve := future.result():
-                self._curves[name] = curve
-            else:
-                self._unreadable.add(name)
+    def _use(self, axis: Axis) -> None:
+        if axis != self._axis:  # in other units, the old curves are no use even for a moment
+            self._axis = axis
+            self.keep_only((), ())
+
+    def _slot(self, kind: str, owner: Hashable, metric: str) -> _Slot:
+        name = (kind, owner, metric)
+        slot = self._slots.get(name) or self._slots.setdefault(name, _Slot())
+        if slot.building and (future := slot.building[2]).done():
+            slot.recipe, slot.source, _ = slot.building
+            slot.building = None
+            slot.value, slot.rests_until = future.result()
+        return slot
+
+    def _get(
+        self, slot: _Slot, recipe: object, source: object, cost: int, build: Callable[[], Any]
+    ) -> Any:
+        if slot.building and slot.building[0] != recipe and slot.building[2].cancel():
+            slot.building = None
+        if (slot.recipe, slot.source) == (recipe, source):
+            return slot.value
+        if not slot.building and (cost <= _AT_ONCE or self._on_ready is None):
+            slot.value, slot.recipe, slot.source = _built(build)[0], recipe, source
+            return slot.value
+        self.delays += 1
+        if not slot.building and (slot.recipe != recipe or time.monotonic() >= slot.rests_until):
+            slot.building = (recipe, source, self._pool.submit(_built, build))
+            slot.building[2].add_done_callback(self._announce)
+        return slot.value
+
+    def _announce(self, _: object) -> None:
+        self.builds += 1
+        if self._on_ready:
+            self._on_ready()
 
 
-def _build(run: LoadedRun, key: str, smoothing: float) -> Curve | None:
-    curve = Curve(smoothing)
+def _built(build: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.thread_time()
     try:
-        curve.update(run.snapshot(key))
+        value = build()
     except LoadError:
-        return None  # the run lists it among its problems
+        value = None  # the run lists it among its problems
+    return value, time.monotonic() + _REST * (time.thread_time() - began)
+
+
+def _curve(run: LoadedRun, metric: str, smoothing: Smoothing, axis: Axis) -> Curve:
+    curve = Curve(smoothing)
+    snapshot = run.snapshot(metric) if metric in run else parse(metric[1:]).snapshot(run)
+    curve.update(snapshot, axis.place(run))
     return curve

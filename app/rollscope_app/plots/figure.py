@@ -1,52 +1,233 @@
-"""The plots as a picture, with a legend."""
+"""Plots as a figure for a paper: light, with labelled axes and a legend. Any thread may draw."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from PySide6.QtWidgets import QGridLayout
+from PySide6.QtCore import QBuffer, QMarginsF, QPointF, QRectF, QSize, QSizeF, Qt
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontInfo,
+    QFontMetricsF,
+    QImage,
+    QPageSize,
+    QPaintDevice,
+    QPainter,
+    QPdfWriter,
+)
+from PySide6.QtSvg import QSvgGenerator
 
+from rollscope.analysis.seeds import BANDS, CENTRES
 from rollscope.errors import LoadError
 from rollscope.files import replacing
-from rollscope.session.session import Session
-from rollscope_app.application import palette
-from rollscope_app.plots.card import PlotCard
+from rollscope.session.session import Progress, Session
+from rollscope.text import one_line
+from rollscope_app.charts.scene import finish, lay_out, paint
+from rollscope_app.layout import metric_name
+from rollscope_app.plots import legend
 from rollscope_app.plots.choice import plotted_keys
+from rollscope_app.plots.content import Content, gather, scene_of
 from rollscope_app.plots.curves import Curves
-from rollscope_app.plots.grid import event_markers
+from rollscope_app.plots.legend import LINE_HEIGHT, Key
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, ShortLabel, column, holder, row
 
-_CARD_SIZE = (520, 320)
+_DPI = 96  # of the units below
+INCHES = (4.5, 3.0)
+_MARGIN, _LABEL = 10, 18
+_PNG_SCALE, _MOST_PIXELS = 3.125, 40e6  # 300 dots an inch, if the figure is not huge
+
+
+class Gathered(NamedTuple):
+    name: str
+    content: Content
+
+
+def gather_plots(
+    session: Session, view: View, names: Sequence[str] | None, progress: Progress
+) -> list[Gathered]:
+    """Those named, or those on show. Raises LoadError if that is nothing."""
+    groups, runs = view.shown_groups(session), view.shown_runs(session)
+    if names is None:
+        names = plotted_keys(RankedKeys().of(runs), view)
+        names = [view.maximised] if view.maximised in names else names
+    found = []
+    for done, name in enumerate(names):
+        work = gather(view.plot(name), groups, view, Curves(on_ready=None))
+        found.append(Gathered(name, finish(work, partial(progress, done / len(names)))))
+    if not any(content.entries or content.density for _, content in found):
+        raise LoadError("there is nothing to draw: no run on show has a point for these plots")
+    return found
+
+
+class Figure:
+    """`inches` is the size of each plot. Raises LoadError."""
+
+    def __init__(
+        self,
+        session: Session,
+        view: View,
+        names: Sequence[str] | None = None,
+        progress: Progress = lambda _: None,
+        inches: tuple[float, float] = INCHES,
+        columns: int = 0,
+    ) -> None:
+        self._view = view = view.copy()
+        view.theme_name = "light"
+        self._plots = gather_plots(session, view, names, progress)
+        count = len(self._plots)
+        self._columns = min(columns or (2 if count == 4 else 3), count)
+        self._panel = panel = QSize(round(inches[0] * _DPI), round(inches[1] * _DPI))
+        self._font = QFont(QFontInfo(QFont()).family())
+        self._font.setPixelSize(12)
+        self._font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)
+        self._metrics = QFontMetricsF(self._font)
+        width = self._columns * panel.width()
+        self._legend = legend.in_rows(self._keys(), self._metrics, width, centred=True)
+        self._caption = self._wrapped(self._method(), width)
+        self._top = _MARGIN + -(-count // self._columns) * panel.height()
+        lines = len(self._legend) + len(self._caption)
+        self.size = QSize(width + 2 * _MARGIN, self._top + lines * LINE_HEIGHT + _MARGIN)
+
+    @property
+    def gaps(self) -> list[str]:
+        """The runs that are missing from it for want of an x, in words."""
+        members = [member for _, content in self._plots for member in content.members]
+        runs = dict.fromkeys(run for run, curve in members if not len(curve.series))
+        return [
+            f"{run.name} has points with no {self._view.x_axis.name}; they are left out"
+            for run in runs
+        ]
+
+    def image(self) -> QImage:
+        ratio = min(_PNG_SCALE, (_MOST_PIXELS / self.size.width() / self.size.height()) ** 0.5)
+        image = QImage(self.size * ratio, QImage.Format.Format_RGB32)
+        image.fill(QColor(self._view.theme.card))
+        self._paint(image, ratio)
+        image.setDotsPerMeterX(dots := round(ratio * _DPI / 0.0254))
+        image.setDotsPerMeterY(dots)
+        return image
+
+    def save(self, path: Path, kind: str = "png") -> None:
+        """As the path's suffix says, else as `kind`: png, svg or pdf. Raises OSError."""
+        kind = own if (own := path.suffix.lower()[1:]) in ("png", "svg", "pdf") else kind
+        # Through memory, because Qt's writers do not say when a disk is full.
+        buffer = QBuffer()
+        buffer.open(QBuffer.OpenModeFlag.WriteOnly)
+        if kind == "svg":
+            svg = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the first that can clip
+            svg.setOutputDevice(buffer)
+            svg.setResolution(_DPI)
+            svg.setSize(self.size)
+            svg.setViewBox(QRectF(QPointF(), QSizeF(self.size)))
+            svg.setDescription("Made with rollscope")
+            self._paint(svg, 1.0)
+        elif kind == "pdf":
+            pdf = QPdfWriter(buffer)
+            pdf.setCreator("rollscope")
+            pdf.setResolution(10 * _DPI)
+            exact = QPageSize.SizeMatchPolicy.ExactMatch
+            pdf.setPageSize(QPageSize(QSizeF(self.size) / _DPI, QPageSize.Unit.Inch, "", exact))
+            pdf.setPageMargins(QMarginsF())
+            self._paint(pdf, 10.0)
+        elif not self.image().save(buffer, "PNG"):  # type: ignore[call-overload]
+            raise OSError("the picture is too large")
+        with replacing(path) as draft:
+            draft.write_bytes(buffer.data().data())
+
+    def _keys(self) -> list[Key]:
+        seeds: dict[tuple[str, str], set[int]] = {}
+        for _, content in self._plots:
+            for entry in content.entries:
+                counts = seeds.setdefault((entry.name, entry.group_colour), set())
+                counts.add(len(entry.members))
+        keys = []
+        for (name, colour), counts in seeds.items():
+            size = "–".join(map(str, sorted({min(counts), max(counts)})))
+            keys.append(Key(colour, 0, name if size == "1" else f"{name} (n={size})"))
+        return keys
+
+    def _method(self) -> list[str]:
+        view, words = self._view, []
+        entries = [entry for _, content in self._plots for entry in content.entries]
+        if groups := [entry.combined for entry in entries if entry.combined]:
+            band = f", shaded: {BANDS[view.band]}" if view.show_band else ""
+            words.append(f"{CENTRES[view.centre].capitalize()} of seeds{band}.")
+            if any(len(group.seeds) and group.seeds.min() < group.seeds.max() for group in groups):
+                words.append("Pale where seeds are missing.")
+        if view.show_band and len(groups) < len(entries):
+            words.append("Shaded around a single run: min/max.")
+        if entries and (smoothing := view.smoothed_by.in_words()):
+            words.append(f"Smoothing: {smoothing}.")
+        if any(content.plot.kind == "percentiles" for _, content in self._plots):
+            words.append("Distributions: median, 25–75%, 5–95% and min/max.")
+        return words
+
+    def _wrapped(self, sentences: list[str], width: float) -> list[str]:
+        lines: list[str] = []
+        for word in " ".join(sentences).split():
+            if lines and self._metrics.horizontalAdvance(f"{lines[-1]} {word}") <= width:
+                lines[-1] += f" {word}"
+            else:
+                lines.append(word)
+        return lines
+
+    def _paint(self, device: QPaintDevice, ratio: float) -> None:
+        theme, width = self._view.theme, self.size.width()
+        with QPainter(device) as painter:
+            painter.scale(ratio, ratio)
+            painter.setFont(self._font)
+            painter.fillRect(QRectF(QPointF(), QSizeF(self.size)), QColor(theme.card))
+            for number, plot in enumerate(self._plots):
+                down, across = divmod(number, self._columns)
+                corner = QPointF(across * self._panel.width(), down * self._panel.height())
+                self._paint_plot(
+                    painter, QRectF(corner + QPointF(_MARGIN, _MARGIN), self._panel), plot
+                )
+            legend.paint_rows(painter, QPointF(_MARGIN, self._top), self._legend, theme.text)
+            for number, line in enumerate(self._caption, len(self._legend)):
+                centre = QPointF(width / 2, self._top + (number + 0.5) * LINE_HEIGHT)
+                self._write(painter, line, centre, width, theme.muted)
+
+    def _paint_plot(self, painter: QPainter, box: QRectF, gathered: Gathered) -> None:
+        view, (name, content) = self._view, gathered
+        plot, ink = content.plot, view.theme.text
+        title = plot.title or (view.name(content.density[0]) if content.density else "")
+        rows = legend.in_rows(
+            legend.metric_keys(content, view.theme), self._metrics, box.width(), True
+        )
+        above = _LABEL * bool(title)
+        legend.paint_rows(painter, box.topLeft() + QPointF(0, above), rows, ink)
+        right = _LABEL if plot.right else 0
+        chart = box.adjusted(_LABEL - 4, above + len(rows) * LINE_HEIGHT, -right - 4, -_LABEL - 8)
+        drawing = finish(lay_out(scene_of(name, content, view, True), chart.size(), self._metrics))
+        painter.save()
+        painter.translate(chart.topLeft())
+        for _ in paint(painter, drawing):
+            pass
+        painter.restore()
+        area = drawing.area.translated(chart.topLeft())
+        middle = area.center()
+        self._write(painter, title, QPointF(middle.x(), box.top() + 8), area.width(), ink)
+        below = QPointF(middle.x(), chart.bottom() + _LABEL / 2)
+        self._write(painter, view.x_axis.name, below, area.width(), ink)
+        for metrics, x in ((plot.metrics, box.left() + 7), (plot.right, box.right() - _LABEL)):
+            painter.save()
+            painter.translate(x, middle.y())
+            painter.rotate(-90)
+            self._write(
+                painter, ", ".join(map(metric_name, metrics)), QPointF(), chart.height(), ink
+            )
+            painter.restore()
+
+    def _write(self, painter: QPainter, text: str, centre: QPointF, room: float, ink: str) -> None:
+        if text := self._metrics.elidedText(one_line(text), Qt.TextElideMode.ElideMiddle, room):
+            painter.setPen(QColor(ink))
+            painter.drawText(centre + QPointF(-self._metrics.horizontalAdvance(text) / 2, 4), text)
 
 
 def save_figure(path: Path, session: Session, view: View) -> None:
-    """Write a PNG of the plots that `view` shows. Raises OSError or LoadError."""
-    runs = view.shown_runs(session)
-    keys = plotted_keys(RankedKeys().of(runs), view)
-    if not keys:
-        raise LoadError("there is nothing to draw: no run has published a point")
-    columns = 2 if len(keys) == 4 else min(len(keys), 3)
-    legend, grid = QGridLayout(), QGridLayout()
-    for index, run in enumerate(runs):
-        swatch = Label("■")
-        swatch.setStyleSheet(f"color: {view.colour(run)}")
-        legend.addLayout(row(swatch, ShortLabel(run.name), None), *divmod(index, 2 * columns))
-    cards = [PlotCard(key, view) for key in keys]
-    for index, card in enumerate(cards):
-        card.setFixedSize(*_CARD_SIZE)
-        card.close_button.hide()
-        grid.addWidget(card, *divmod(index, columns))
-    page = holder(column(legend, grid, spacing=10, margins=(12, 12, 12, 12)), "page")
-    page.setPalette(palette(view.theme))
-    page.setStyleSheet(view.theme.stylesheet())
-    page.setFixedWidth(columns * (_CARD_SIZE[0] + 10) + 14)
-    curves = Curves(on_ready=None)
-    try:
-        for card in cards:
-            card.refresh(runs, curves, event_markers(runs, view))
-        with replacing(path) as draft:
-            if not page.grab().save(str(draft), "PNG"):
-                raise OSError("the picture could not be written")
-    finally:
-        curves.shut_down()
-        page.deleteLater()
+    """Write the plots that `view` shows. Raises OSError or LoadError."""
+    Figure(session, view).save(path)

@@ -1,142 +1,232 @@
-"""The scrolling grid of plots, with the zoom and the cursor that they share."""
+"""The scrolling grid of plots, with the cursor that they share."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRect
-from PySide6.QtWidgets import QGridLayout, QScrollArea
+from PySide6.QtCore import QPoint, QPointF, QRect, Qt
+from PySide6.QtWidgets import QMenu, QRubberBand, QScrollArea, QWidget
 
-from rollscope.session.run import LoadedRun
-from rollscope.text import one_line
-from rollscope_app.charts.painting import Marker
+from rollscope.analysis.grouping import Group
 from rollscope_app.charts.readout import Readout
+from rollscope_app.layout import MOST_CELLS, Layout
+from rollscope_app.plots import pointing
 from rollscope_app.plots.card import PlotCard
+from rollscope_app.plots.choice import Cell, move_plot, pack
 from rollscope_app.plots.curves import Curves
 from rollscope_app.view import Span, View
-from rollscope_app.widgets import column, holder, scrolling
+from rollscope_app.widgets import column, fresh_menu, holder
 
-_CARD_WIDTH, _CARD_HEIGHT, _GAP = 310, 240, 10
-_FRAME_SECONDS = 0.04  # plots that do not fit in it wait for the next frame
+_CARD_WIDTH, _CARD_HEIGHT, _GAP = 310, 230, 10
+_FRAME_SECONDS = 0.04  # what does not fit in it waits for the next frame
+_MOST_DOTS = 12  # curves of a plot that is not pointed at; with more, it gets the line alone
+_ARRANGEMENT = ("added_plots", "closed_plots", "plot_order", "plots", "link_zoom")
+_LOOK = [name for name in Layout.__struct_fields__ if name not in _ARRANGEMENT]
 
 
 class PlotGrid:
-    def __init__(self, view: View, curves: Curves) -> None:
+    """`fill_menu` puts the actions on the plot of some name into a menu."""
+
+    def __init__(self, view: View, fill_menu: Callable[[str, QMenu], None]) -> None:
         self.cards: dict[str, PlotCard] = {}
-        self._view, self._curves = view, curves
-        self._layout = QGridLayout()
-        self._layout.setSpacing(_GAP)
-        self._layout.setContentsMargins(0, 0, 0, 0)
-        self.area: QScrollArea = scrolling(self._layout)
+        self.names: list[str] = []
+        self.is_behind = False
+        self._view, self._curves = view, Curves(view.touch)
+        self._page = QWidget()
+        self._page.setObjectName("page")
+        self.area = QScrollArea()
+        self.area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.area.setWidget(self._page)
         self.area.verticalScrollBar().valueChanged.connect(lambda _: view.touch())
+        self.area.verticalScrollBar().rangeChanged.connect(lambda *_: view.touch())
         self.widget = holder(column(self.area))
         self.readout = Readout(self.widget)
-        self._arranged: tuple[list[str], int] = ([], 0)
-        self._linked_span: Span | None = None
+        self.menu = fresh_menu(self.widget, lambda menu: fill_menu(self._menu_for, menu))
+        self._menu_for = ""
+        self._outline = QRubberBand(QRubberBand.Shape.Rectangle, self._page)
+        self._outline.hide()
+        self._arranged: object = None
+        self._kept: object = None
+        self._places: dict[str, QRect] = {}
+        self._pitch = (1.0, 1.0)  # of the columns and the rows
         self._pointer: tuple[PlotCard, QPointF] | None = None
-        self._waiting: list[PlotCard] = []
+        self._has_cursor = False
+        self._visible: list[PlotCard] = []
 
     @property
-    def is_zoomed(self) -> bool:
-        return any(card.x_span or card.gestures.y_span for card in self.cards.values())
+    def is_waiting(self) -> bool:
+        """Whether anything on show is still being read or built."""
+        return any(card.content and card.content.is_behind for card in self._visible)
 
-    def reset_zoom(self) -> None:
-        self._linked_span = None
+    def width_of(self, name: str) -> int:
+        """In columns."""
+        return round(self._places[name].width() / self._pitch[0]) if name in self._places else 1
+
+    def shut_down(self) -> None:
         for card in self.cards.values():
-            card.x_span = card.gestures.y_span = None
-        self._view.touch()
+            card.stop()
+        self._curves.shut_down()
 
-    def refresh(self, keys: list[str], runs: list[LoadedRun]) -> None:
-        self._arrange(keys)
-        self._curves.keep_only(runs, keys)
-        if (wanted := self._view.wanted_plot) is not None:
-            self._view.wanted_plot = None
-            if wanted in self.cards:
-                self.area.ensureWidgetVisible(self.cards[wanted], 0, _GAP)
-        markers = event_markers(runs, self._view)
+    def refresh(self, names: list[str], groups: list[Group]) -> None:
+        view, deadline = self._view, time.monotonic() + _FRAME_SECONDS
+        self.names = names
+        self._arrange([view.maximised] if view.maximised in names else names)
+        self._forget_unshown(groups)
+        if view.wanted_plot in self._places:
+            place = self._places[view.wanted_plot]
+            self.area.ensureVisible(0, place.center().y(), 0, place.height() // 2 + _GAP)
         top = self.area.verticalScrollBar().value()
         seen = QRect(0, top, self.area.width(), self.area.height())
-        visible = [card for card in self.cards.values() if card.geometry().intersects(seen)]
-        queue = sorted(visible, key=lambda card: card not in self._waiting)
-        deadline = time.monotonic() + _FRAME_SECONDS
-        while queue and time.monotonic() < deadline:
-            queue.pop(0).refresh(runs, self._curves, markers)
-        self._waiting = queue
-        if queue:
-            self._view.touch()
+        self.is_behind = not self._make_cards(deadline)
+        self._visible = visible = [
+            card
+            for name, card in self.cards.items()
+            if name in self._places and self._places[name].intersects(seen)
+        ]
+        versions = [run.version for group in groups for run in group.runs]
+        state = groups, versions, view.theme, view.chosen_run, [getattr(view, n) for n in _LOOK]
+        queue = sorted(visible, key=lambda card: (not card.is_busy, card.finished_at))
+        if not all(card.refresh(groups, state, self._curves, deadline) for card in queue):
+            self.is_behind = True
+        if self.is_behind:
+            view.touch()
         self._show_cursor(visible)
 
-    def _arrange(self, keys: list[str]) -> None:
-        columns = max(min(self.widget.width() // _CARD_WIDTH, 3 + self.widget.width() // 1700), 1)
-        if (keys, columns) == self._arranged:
-            return
-        self._arranged = (keys, columns)
-        for card in self.cards.values():
-            self._layout.removeWidget(card)
-            if card.key not in keys:
-                card.hide()
-                card.deleteLater()
-        self.cards = {key: self.cards.get(key) or self._new_card(key) for key in keys}
-        if self._pointer and self._pointer[0].key not in keys:
-            self._pointer = None
-        columns = 2 if columns > 2 and len(keys) == 4 else min(columns, len(keys))
-        # The first plot is the one that people come for.
-        lead = 2 if columns > 2 and len(keys) > columns else 1
-        for index, card in enumerate(self.cards.values()):
-            place = index + lead - 1 if index else 0
-            self._layout.addWidget(card, *divmod(place, columns), 1, 1 if index else lead)
-            card.show()
-        rows = -(-(len(keys) + lead - 1) // max(columns, 1))
-        for at in range(self._layout.columnCount()):
-            self._layout.setColumnStretch(at, at < columns)
-        for at in range(self._layout.rowCount()):
-            self._layout.setRowStretch(at, at < rows)
-        page = self._layout.parentWidget()
-        assert page is not None
-        page.setMinimumHeight(max(rows * (_CARD_HEIGHT + _GAP) - _GAP, 0))
-        self._layout.activate()
+    def _forget_unshown(self, groups: list[Group]) -> None:
+        plots = list(map(self._view.plot, self.names))
+        if (groups, plots) != self._kept:
+            self._kept = groups, plots
+            owners = {owner for group in groups for owner in (group.key, *group.runs)}
+            self._curves.keep_only(owners, {m for plot in plots for m in plot.metrics + plot.right})
 
-    def _new_card(self, key: str) -> PlotCard:
-        card = PlotCard(key, self._view)
-        card.x_span = self._linked_span if self._view.link_zoom else None
-        card.gestures.zoomed.connect(partial(self._zoom, key))
-        card.gestures.pointed.connect(partial(self._point, key))
+    def _arrange(self, names: list[str]) -> None:
+        for name in self.cards.keys() - self.names:
+            card = self.cards.pop(name)
+            card.stop()
+            card.hide()
+            card.deleteLater()
+        if self._pointer and self._pointer[0].key not in names:
+            self._pointer = None
+        plots, room = list(map(self._view.plot, names)), self.area.maximumViewportSize()
+        if (names, plots, room) == self._arranged:
+            return
+        self._arranged = names, plots, room
+        most = max(min(room.width() // _CARD_WIDTH, 3 + room.width() // 1500), 1)
+        cells, columns = ([Cell(0, 0, 1, 1)], 1) if len(names) == 1 else pack(plots, most)
+        rows = max((cell.row + cell.height for cell in cells), default=1)
+        in_view = min(max((room.height() + _GAP) // (_CARD_HEIGHT + _GAP), 1), rows)
+        bar = self.area.verticalScrollBar().sizeHint().width() + 2 if rows > in_view else 0
+        width = room.width() - bar
+        self._pitch = across, down = (width + _GAP) / columns, (room.height() + _GAP) / in_view
+        self._places = {
+            name: QRect(
+                QPoint(round(cell.column * across), round(cell.row * down)),
+                QPoint(
+                    round((cell.column + cell.width) * across) - _GAP - 1,
+                    round((cell.row + cell.height) * down) - _GAP - 1,
+                ),
+            )
+            for name, cell in zip(names, cells, strict=True)
+        }
+        self._page.resize(width, round(rows * down) - _GAP)
+        for card in self.cards.values():
+            self._place(card)
+
+    def _place(self, card: PlotCard) -> None:
+        if card.key in self._places:
+            card.setGeometry(self._places[card.key])
+        card.setVisible(card.key in self._places)
+
+    def _make_cards(self, deadline: float) -> bool:
+        """As many as there is time for. Returns whether all are there."""
+        for name in self._places:
+            if name not in self.cards:
+                self.cards[name] = self._new_card(name)
+                if time.monotonic() > deadline:
+                    break
+        self.cards = {name: self.cards[name] for name in self.names if name in self.cards}
+        return self._places.keys() <= self.cards.keys()
+
+    def _new_card(self, name: str) -> PlotCard:
+        card = PlotCard(name, self._view, self._page)
+        card.gestures.zoomed.connect(partial(self._zoom, name))
+        card.gestures.pointed.connect(partial(self._point, name))
+        card.dragged.connect(partial(self._drag, name))
+        card.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        card.chart.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        card.customContextMenuRequested.connect(partial(self._show_menu, name))
+        card.menu_button.clicked.connect(lambda: self._show_menu(name, None))
+        self._place(card)
         return card
 
-    def _zoom(self, key: str, x_span: Span | None) -> None:
-        if self._view.link_zoom and x_span is None:
-            self.reset_zoom()
-        elif self._view.link_zoom:
-            self._linked_span = x_span
-        for card in self.cards.values():
-            if self._view.link_zoom or card.key == key:
-                card.x_span = x_span
+    def _show_menu(self, name: str, at: QPoint | None) -> None:
+        self._menu_for, card = name, self.cards[name]
+        self._point(name, None)
+        self.menu.popup(card.mapToGlobal(at or card.menu_button.geometry().bottomLeft()))
+
+    def _drag(self, name: str, by_corner: bool, at: QPoint, dropped: bool) -> None:
+        self._outline.hide()
+        if len(self._places) < 2 or name not in self._places:
+            return
+        if by_corner:
+            corner, (across, down) = self._places[name].topLeft(), self._pitch
+            width = min(max(round((at.x() - corner.x()) / across), 1), MOST_CELLS)
+            height = min(max(round((at.y() - corner.y()) / down), 1), MOST_CELLS)
+            size = round(width * across) - _GAP, round(height * down) - _GAP
+            target = QRect(corner.x(), corner.y(), *size)
+            if dropped:
+                self._view.change_plot(name, width=width, height=height)
+        else:
+            other = next((n for n, place in self._places.items() if place.contains(at)), name)
+            target = self._places[other]
+            if dropped and other != name:
+                move_plot(self._view, self.names, name, self.names.index(other))
+        if not dropped:
+            self._outline.setGeometry(target)
+            self._outline.raise_()
+            self._outline.show()
+
+    def _zoom(self, name: str, x_span: Span | None) -> None:
+        self._view.zoom(name, x_span, self.cards[name].gestures.y_span)
+
+    def _point(self, name: str, at: QPointF | None) -> None:
+        self._pointer = None if at is None or name not in self.cards else (self.cards[name], at)
         self._view.touch()
 
-    def _point(self, key: str, at: QPointF | None) -> None:
-        self._pointer = None if at is None or key not in self.cards else (self.cards[key], at)
-        self._view.touch()
+    def _find(self, card: PlotCard, x: float, y: float | None = None) -> list[pointing.Found]:
+        drawing, content = card.chart.drawing, card.content
+        if drawing is None or content is None or (y is None and len(content.entries) > _MOST_DOTS):
+            return []
+        return pointing.find(content, drawing, self._view, x, y)
 
     def _show_cursor(self, visible: list[PlotCard]) -> None:
-        described = self._pointer and self._pointer[0].describe(self._pointer[1])
-        if self._pointer is None or not described:
-            self._view.cursor = None
+        view, pointed, found = self._view, None, []
+        if self._pointer:
+            pointed, at = self._pointer
+            x, frame = pointed.chart.frame.from_x(at.x()), pointed.chart.frame
+            found = self._find(pointed, x, at.y())
+        if pointed and found:
+            y = frame.from_y(at.y())
+            nearest = min(found, key=lambda one: (abs(one.x - x), abs(one.y - y)))
+            view.pointed_x = float(nearest.x)
+            view.cursor = None if nearest.step is None else float(nearest.step)
+            where = pointed.chart.mapTo(
+                self.widget, (at - pointed.chart.to_area(QPointF())).toPoint()
+            )
+            heading = pointing.heading(nearest, view.x_axis)
+            self.readout.show_at(
+                where, heading, pointing.lines(found, nearest, view.x_axis), view.theme
+            )
+        elif self._has_cursor:  # else it may belong to a plot in another window
+            view.pointed_x = view.cursor = None
             self.readout.hide()
-            for card in visible:
-                card.show_cursor(None, [])
-            return
-        (pointed, at), (step, readings, lines) = self._pointer, described
-        self._view.cursor = x = float(step)
+        self._has_cursor = bool(found)
         for card in visible:
-            card.show_cursor(x, readings if card is pointed else card.read(x))
-        in_chart = (at - pointed.chart.to_area(QPointF())).toPoint()
-        where = pointed.chart.mapTo(self.widget, in_chart)
-        self.readout.show_at(where, f"step {step:,}", lines, self._view.theme)
-
-
-def event_markers(runs: list[LoadedRun], view: View) -> list[Marker]:
-    colours = {"config": view.theme.warning, "alert": view.theme.bad}
-    return [
-        Marker(float(mark.step), one_line(mark.label), colours.get(mark.kind) or view.colour(run))
-        for run in runs
-        for mark in run.marks()
-    ]
+            own = (
+                []
+                if view.pointed_x is None
+                else found
+                if card is pointed
+                else self._find(card, view.pointed_x)
+            )
+            card.chart.show_cursor(view.pointed_x, pointing.dots(own))

@@ -1,56 +1,68 @@
-"""The Plots tab: a toolbar over the grid."""
+"""The Plots tab: a toolbar over the grid, and the actions on each plot."""
 
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QPushButton, QSlider, QStackedLayout
+from PySide6.QtWidgets import QMenu, QStackedLayout
 
 from rollscope.session.session import Session
-from rollscope_app.charts import gestures
-from rollscope_app.plots.choice import MOST_FOUND, plotted_keys
-from rollscope_app.plots.curves import Curves
+from rollscope_app.layout import MOST_CELLS, Plot
+from rollscope_app.plots.choice import MOST_FOUND, move_plot, plotted_keys
+from rollscope_app.plots.forms import PlotForm
 from rollscope_app.plots.grid import PlotGrid
+from rollscope_app.plots.popout import PopOut
+from rollscope_app.plots.toolbar import Toolbar
 from rollscope_app.ranked import RankedKeys
-from rollscope_app.view import MOST_SMOOTHING, View
-from rollscope_app.widgets import Hint, Label, Panel, ShortLabel, column, row
+from rollscope_app.view import View
+from rollscope_app.widgets import Hint, Panel, ShortLabel, column, offer
 
 
 class PlotsPanel(Panel):
+    export_asked = Signal(str, str)  # a plot's name, and "clipboard" or a file's suffix
+
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
+        self.popouts: list[PopOut] = []
         self._ranked = RankedKeys()
-        self._curves = Curves(view.touch)
-        self.grid = PlotGrid(view, self._curves)
+        self._chosen: tuple[object, list[str]] = (None, [])
+        self.grid = PlotGrid(view, self._fill_menu)
         self.hint = Hint()
-        self.band = self._toggle("Min/max band", "show_band")
-        self.link = self._toggle("Link zoom", "link_zoom")
-        self.reset = QPushButton("Reset zoom")
-        self.reset.clicked.connect(self.grid.reset_zoom)
-        self.smoothing = QSlider(Qt.Orientation.Horizontal)
-        self.smoothing.setMaximum(round(MOST_SMOOTHING * 100))
-        self.smoothing.setFixedWidth(130)
-        self.smoothing.setAccessibleName("Smoothing")
-        self.smoothing.valueChanged.connect(lambda value: setattr(view, "smoothing", value / 100))
-        self._weight = Label(style="muted")
-        self._weight.setMinimumWidth(32)
-        self._help = ShortLabel(style="muted")
-        smoothing = row(Label("Smoothing", "muted"), self.smoothing, self._weight)
-        smoothing.setContentsMargins(10, 0, 0, 0)
-        toolbar = row(self.band, self.link, self.reset, smoothing, None, self._help)
+        self.toolbar = Toolbar(session, view)
+        self.toolbar.add.clicked.connect(lambda: self.edit(None))
+        self.toolbar.held.connect(self._hold)
+        self.smoothing = self.toolbar.smoothing
+        self._more = ShortLabel(
+            f"The first {MOST_FOUND} matches. Type more to narrow them.", "muted"
+        )
         self._pages = QStackedLayout()
         self._pages.addWidget(self.grid.widget)
         self._pages.addWidget(self.hint)
-        self.setLayout(column(toolbar, self._pages, spacing=10, margins=(14, 10, 12, 10)))
+        layout = column(self.toolbar, self._more, self._pages, spacing=10, margins=(14, 10, 12, 10))
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
 
     def refresh(self) -> None:
         view = self.view
-        runs = view.shown_runs(self.session)
-        ranked = self._ranked.of(runs)
-        keys = plotted_keys(ranked, view)
-        self._pages.setCurrentWidget(self.grid.widget if keys else self.hint)
-        self.grid.refresh(keys, runs)
-        if not runs:
+        groups = view.shown_groups(self.session)
+        ranked = self._ranked.of([run for group in groups for run in group.runs])
+        choice = (
+            ranked,
+            view.search,
+            view.added_plots,
+            view.closed_plots,
+            view.plot_order,
+            view.plots,
+        )
+        if choice != self._chosen[0]:
+            self._chosen = choice, plotted_keys(ranked, view)
+        names = self._chosen[1]
+        self._pages.setCurrentWidget(self.grid.widget if names else self.hint)
+        self._more.setVisible(bool(view.search.strip()) and len(names) >= MOST_FOUND)
+        self.toolbar.refresh(any(len(group.runs) > 1 for group in groups))
+        self.grid.refresh(names, groups)
+        view.wanted_plot = None
+        if not groups:
             self.hint.setText("No run is shown. Click a run's colour square, or clear the filter.")
         elif not ranked:
             self.hint.setText("Nothing has been published yet. Plots appear at run.publish(step).")
@@ -58,22 +70,71 @@ class PlotsPanel(Panel):
             self.hint.setText(f'No metric matches "{view.search}". Press Esc to clear the search.')
         else:
             self.hint.setText("Every plot is closed. Click a metric on the left to plot it.")
-        has_more = view.search.strip() and len(keys) >= MOST_FOUND
-        self._help.setText(f"The first {MOST_FOUND} matches" if has_more else gestures.HELP)
-        self.band.setChecked(view.show_band)
-        self.link.setChecked(view.link_zoom)
-        self.reset.setEnabled(self.grid.is_zoomed)
-        self.smoothing.setValue(round(view.smoothing * 100))
-        self._weight.setText(f"{view.smoothing:g}")
 
     def shut_down(self) -> None:
-        self._curves.shut_down()
+        for popout in list(self.popouts):
+            popout.close()
+        self.grid.shut_down()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.view.touch()
 
-    def _toggle(self, text: str, setting: str) -> QPushButton:
-        button = QPushButton(text)
-        button.setCheckable(True)
-        button.toggled.connect(partial(setattr, self.view, setting))
-        return button
+    def edit(self, name: str | None) -> None:
+        """Open the form for a plot, or for a new one."""
+        PlotForm(self, self.view, self._ranked.of(self.view.shown_runs(self.session)), name).open()
+
+    def pop_out(self, name: str) -> None:
+        popout = PopOut(self, self.session, self.view, name, self._fill_menu)
+        popout.closed.connect(lambda: self.popouts.remove(popout))
+        self.popouts.append(popout)
+        popout.show()
+
+    def _hold(self) -> None:
+        cards = self.grid.cards.items()
+        self.view.x_zooms = {name: c.chart.frame.x_span for name, c in cards if c.chart.drawing}
+
+    def _fill_menu(self, name: str, menu: QMenu) -> None:
+        view, plot, names = self.view, self.view.plot(name), self.grid.names
+        change = partial(view.change_plot, name)
+        offer(menu, "Edit…", partial(self.edit, name))
+        offer(menu, "Log y axis", partial(change, log_y=not plot.log_y), plot.log_y)
+        offer(menu, "Log x axis", partial(change, log_x=not plot.log_x), plot.log_x)
+        key = plot.metrics[0]
+        if runs := [run for run in view.shown_runs(self.session) if key in run]:
+            offer(menu, "Add its heat map", partial(view.add_plot, Plot((key,), kind="heat")))
+            bands = partial(view.add_plot, Plot((key,), kind="percentiles"))
+            has_them = any(key in run.attached_keys() for run in runs)
+            offer(menu, "Add its percentile bands", bands).setEnabled(has_them)
+        menu.addSeparator()
+        offer(menu, "Pin to the top", partial(change, pinned=not plot.pinned), plot.pinned)
+        if name in names:
+            arrange, at = menu.addMenu("Arrange"), names.index(name)
+            width = plot.width or self.grid.width_of(name)
+            for text, do, is_possible in (
+                ("Move earlier", partial(move_plot, view, names, name, at - 1), at > 0),
+                ("Move later", partial(move_plot, view, names, name, at + 1), name != names[-1]),
+                ("Wider", partial(change, width=width + 1), width < MOST_CELLS),
+                ("Narrower", partial(change, width=width - 1), width > 1),
+                ("Taller", partial(change, height=plot.height + 1), plot.height < MOST_CELLS),
+                ("Shorter", partial(change, height=plot.height - 1), plot.height > 1),
+            ):
+                offer(arrange, text, do).setEnabled(is_possible)
+        is_large = view.maximised == name
+        offer(
+            menu,
+            "Maximise",
+            partial(setattr, view, "maximised", None if is_large else name),
+            is_large,
+        )
+        offer(menu, "Pop out", partial(self.pop_out, name))
+        menu.addSeparator()
+        for text, kind in (
+            ("Copy as a picture", "clipboard"),
+            ("Export as PNG…", "png"),
+            ("Export as SVG…", "svg"),
+            ("Export as PDF…", "pdf"),
+            ("Export its data as CSV…", "csv"),
+        ):
+            offer(menu, text, partial(self.export_asked.emit, name, kind))
+        menu.addSeparator()
+        offer(menu, "Close", partial(view.close_plot, name))

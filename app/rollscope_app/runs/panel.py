@@ -1,9 +1,18 @@
-"""The list of runs: colour, name, state and pace."""
+"""The list of runs and their groups: colour, name, state and pace."""
 
-import time
+from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import QEvent, QModelIndex, QObject, QPersistentModelIndex, QRectF, QSize, Qt
+from PySide6.QtCore import (
+    QEvent,
+    QModelIndex,
+    QObject,
+    QPersistentModelIndex,
+    QPointF,
+    QRectF,
+    QSize,
+    Qt,
+)
 from PySide6.QtGui import QColor, QFont, QKeyEvent, QMouseEvent, QPainter, QPen
 from PySide6.QtWidgets import (
     QLineEdit,
@@ -13,15 +22,17 @@ from PySide6.QtWidgets import (
     QStyleOptionViewItem,
 )
 
-from rollscope.analysis.rates import step_rate
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import duration, one_line, readable
+from rollscope.text import one_line
+from rollscope_app.runs.forms import StyleForm, fill_grouping, grouping_name
+from rollscope_app.runs.rows import Row, detail_of, rows_of, state_of, tip_of
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, Panel, column, tooltip
+from rollscope_app.widgets import Label, MenuButton, Panel, column, row, tooltip
 
 ROW_HEIGHT = 50
 _SWATCH_REACH = 28  # pixels from the left in which a click hides or shows the run
+_INDENT = 16  # of a group's runs
 
 _Index = QModelIndex | QPersistentModelIndex
 
@@ -33,17 +44,9 @@ class RunRow(NamedTuple):
 
 
 def describe(run: LoadedRun) -> RunRow:
-    state = run.state
-    steps = "nothing published" if run.step is None else f"{readable(run.step, 3)} steps"
-    if not run.is_live:
-        pace = f"{duration(max(time.time() - run.updated, 0))} ago"
-    else:
-        pace = f"{readable(rate, 3)}/s" if (rate := step_rate(run, time.time())) else ""
-    return RunRow(
-        one_line(run.name),
-        "live" if run.is_live else state,
-        " · ".join(filter(None, (steps, pace))),
-    )
+    """What the list says of a run that the user has not styled."""
+    view = View()
+    return RunRow(one_line(run.name), state_of([run], view.theme)[0], detail_of([run], view))
 
 
 class _Painter(QStyledItemDelegate):
@@ -55,37 +58,47 @@ class _Painter(QStyledItemDelegate):
         return QSize(100, ROW_HEIGHT)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        view, run = self._panel.view, self._panel.runs[index.row()]
-        theme, shown, words = view.theme, run.uid not in view.hidden_runs, describe(run)
-        area = QRectF(option.rect).adjusted(0, 1, 0, -1)
+        view, own = self._panel.view, self._panel.rows[index.row()]
+        theme, shown = view.theme, any(run.uid not in view.hidden_runs for run in own.runs)
+        area = QRectF(option.rect).adjusted(_INDENT * own.is_member, 1, 0, -1)
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if option.state & QStyle.StateFlag.State_Selected:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(QColor(theme.selected))
             painter.drawRoundedRect(area, 6, 6)
-        painter.setPen(QPen(QColor(view.colour(run)), 1.5))
-        painter.setBrush(QColor(view.colour(run)) if shown else Qt.BrushStyle.NoBrush)
+        painter.setPen(QPen(QColor(own.colour), 1.5))
+        painter.setBrush(QColor(own.colour) if shown else Qt.BrushStyle.NoBrush)
         painter.drawRoundedRect(QRectF(area.left() + 9, area.top() + 10, 11, 11), 2, 2)
+        if own.is_group:
+            centre, is_open = area.topLeft() + QPointF(14.5, 34), own.key in self._panel.opened
+            corners = [(-3.5, -2), (0, 2), (3.5, -2)]
+            painter.setPen(QPen(QColor(theme.muted), 1.3))
+            painter.drawPolyline([centre + QPointF(*c[:: 1 if is_open else -1]) for c in corners])
 
         def write(text: str, box: QRectF, colour: str, title: bool, right: bool = False) -> int:
             font = QFont(option.font)
             font.setPixelSize(13 if title else 11)
-            font.setWeight(QFont.Weight.DemiBold if title else QFont.Weight.Normal)
+            is_bold = title and not own.is_member
+            font.setWeight(QFont.Weight.DemiBold if is_bold else QFont.Weight.Normal)
             painter.setFont(font)
             painter.setPen(QColor(colour))
             metrics = painter.fontMetrics()
-            text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(box.width()))
+            cut = Qt.TextElideMode.ElideMiddle if title else Qt.TextElideMode.ElideRight
+            text = metrics.elidedText(text, cut, int(box.width()))
             side = Qt.AlignmentFlag.AlignRight if right else Qt.AlignmentFlag.AlignLeft
             painter.drawText(box, side | Qt.AlignmentFlag.AlignVCenter, text)
             return metrics.horizontalAdvance(text)
 
         line = QRectF(area.left() + 29, area.top() + 5, area.width() - 38, 20)
-        state_colour = theme.muted if words.state == "running" else theme.of_state(run.state)
-        taken = write(words.state, line, state_colour, title=False, right=True)
+        state, state_colour = state_of(own.runs, theme)
+        taken = write(state, line, state_colour, title=False, right=True)
         name_colour = theme.text if shown else theme.muted
-        write(words.name, line.adjusted(0, 0, -taken - 8, 0), name_colour, title=True)
-        write(words.detail, line.translated(0, 19), theme.muted, title=False)
+        write(one_line(own.name), line.adjusted(0, 0, -taken - 8, 0), name_colour, title=True)
+        line.translate(0, 19)
+        note = "note" if view.style(own.key).note else ""
+        taken = write(note, line, theme.accent, title=False, right=True)
+        write(detail_of(own.runs, view), line.adjusted(0, 0, -taken, 0), theme.muted, title=False)
         painter.restore()
 
 
@@ -93,9 +106,16 @@ class RunsPanel(Panel):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self.runs: list[LoadedRun] = []
-        self._names: list[str] = []
-        self.filter = QLineEdit(placeholderText="Filter by name")
+        self.rows: list[Row] = []
+        self.opened: set[str] = set()  # the groups whose runs are listed
+        self._listed: object = None
+        self._chosen_key = ""
+        self._accent = ""
+        self.grouping = MenuButton(partial(fill_grouping, self, session, view), "Group the runs")
+        self.filter = QLineEdit(placeholderText="Filter by name or lr<1e-3")
         self.filter.textChanged.connect(lambda text: setattr(view, "run_filter", text))
+        self.problem = Label(style="error")
+        self.problem.setWordWrap(True)
         self.list = QListWidget()
         self.list.setUniformItemSizes(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -103,40 +123,91 @@ class RunsPanel(Panel):
         self.list.currentRowChanged.connect(self._choose)
         self.list.installEventFilter(self)
         self.list.viewport().installEventFilter(self)
-        top = column(Label("RUNS", "section"), self.filter, margins=(5, 0, 5, 0))
+        heading = row(Label("RUNS", "section"), None, self.grouping)
+        top = column(heading, self.filter, self.problem, margins=(5, 0, 5, 0))
         self.setLayout(column(top, self.list, margins=(8, 14, 8, 6)))
 
+    @property
+    def chosen(self) -> Row | None:
+        """The row of the selected run, or of its group."""
+        run = self.view.selected_run(self.session)
+        rows = [own for own in self.rows if run in own.runs]
+        return next(
+            (own for own in rows if own.key == self._chosen_key), rows[-1] if rows else None
+        )
+
+    def edit(self) -> None:
+        if self.chosen:
+            StyleForm(self, self.view, self.chosen).open()
+
     def refresh(self) -> None:
-        runs = self.view.listed_runs(self.session)
-        names = [run.name for run in runs]
+        view = self.view
+        groups = view.listed_groups(self.session)
+        self.runs = view.listed_runs(self.session)
+        self.rows = rows = rows_of(groups, self.opened, view)
         self.list.blockSignals(True)
-        if (runs, names) != (self.runs, self._names):
-            self.runs, self._names = runs, names
-            while self.list.count() > len(runs):
-                self.list.takeItem(len(runs))
-            self.list.addItems([""] * (len(runs) - self.list.count()))
-            for number, run in enumerate(runs):
-                self.view.colour(run)  # in the order listed, not in the order first drawn
+        if (rows, view.styles) != self._listed:
+            self._listed = rows, view.styles
+            while self.list.count() > len(rows):
+                self.list.takeItem(len(rows))
+            self.list.addItems([""] * (len(rows) - self.list.count()))
+            for number, own in enumerate(rows):
                 item = self.list.item(number)
-                item.setText(run.name)
-                item.setToolTip(tooltip(f"{run.name}\n{run.source or 'only in memory'}"))
-        if (selected := self.view.selected_run(self.session)) in runs:
-            self.list.setCurrentRow(runs.index(selected))
+                item.setText(own.name)
+                item.setToolTip(tooltip(tip_of(own, view)))
+        if chosen := self.chosen:
+            self.list.setCurrentRow(rows.index(chosen))
         self.list.blockSignals(False)
         self.list.viewport().update()
+        self.problem.setText(view.filter_problem or ("" if rows else "No run matches."))
+        self.problem.setVisible(bool(self.problem.text()))
+        self.grouping.setText(f"Group: {grouping_name(view.group_by)}")
+        if self._accent != view.theme.accent:
+            self._accent = view.theme.accent
+            self.grouping.setStyleSheet(
+                f"QPushButton {{ color: {self._accent}; background: transparent; border: none; "
+                "padding: 0; font-size: 11px; } QPushButton:focus { text-decoration: underline; } "
+                "QPushButton::menu-indicator { width: 0; image: none; }"
+            )
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        number = -1
         clicks = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
-        if isinstance(event, QMouseEvent) and event.type() in clicks:
-            if event.position().x() < _SWATCH_REACH and watched is not self.list:
-                number = self.list.indexAt(event.position().toPoint()).row()
-        elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
-            number = self.list.currentRow() if event.key() == Qt.Key.Key_Space else -1
-        if number >= 0:
-            self.view.toggle_run(self.runs[number])
-        return number >= 0
+        if isinstance(event, QMouseEvent) and event.type() in clicks and watched is not self.list:
+            return self._click(event)
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and self.chosen:
+            own, arrows = self.chosen, (Qt.Key.Key_Right, Qt.Key.Key_Left)
+            if event.key() == Qt.Key.Key_Space:
+                self.view.toggle_runs(own.runs)
+                return True
+            if own.is_group and event.key() == arrows[own.key in self.opened]:
+                self._open_or_shut(own)
+                return True
+        return False
+
+    def _click(self, event: QMouseEvent) -> bool:
+        at = event.position().toPoint()
+        index = self.list.indexAt(at)
+        if not index.isValid() or event.button() != Qt.MouseButton.LeftButton:
+            return False
+        own, is_low = self.rows[index.row()], at.y() - self.list.visualRect(index).top() > 27
+        is_left = at.x() < _SWATCH_REACH + _INDENT * own.is_member
+        is_double = event.type() == QEvent.Type.MouseButtonDblClick
+        if own.is_group and (is_low if is_left else is_double):
+            self._open_or_shut(own)
+        elif is_left:
+            self.view.toggle_runs(own.runs)
+        elif is_double:
+            self.edit()
+        return is_left or is_double
+
+    def _open_or_shut(self, group: Row) -> None:
+        self.opened ^= {group.key}
+        self.view.touch()
 
     def _choose(self, number: int) -> None:
         if number >= 0:
-            self.view.chosen_run = self.runs[number].uid
+            own = self.rows[number]
+            self._chosen_key = own.key
+            if all(run.uid != self.view.chosen_run for run in own.runs):
+                self.view.chosen_run = max(own.runs, key=lambda run: run.is_live).uid
+            self.view.touch()

@@ -9,10 +9,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QDialog, QMenu, QMessageBox
 
+from rollscope.session.run import LoadedRun
 from rollscope.text import one_line
 from rollscope_app.charts import gestures
-from rollscope_app.view import MOST_SMOOTHING
-from rollscope_app.widgets import column
+from rollscope_app.layout import MOST_SMOOTHING, MOST_WINDOW
+from rollscope_app.plots import options
+from rollscope_app.runs.forms import fill_grouping
+from rollscope_app.widgets import column, fresh_menu
+from rollscope_app.window.exports import Exports
 from rollscope_app.window.step_column import StepColumn
 from rollscope_app.window.welcome import Welcome
 
@@ -25,6 +29,8 @@ class Menus:
         self.actions: dict[str, QAction] = {}  # by their text, without the mnemonic
         self._window, self._view = window, window.view
         self._conditions: list[tuple[Callable[[bool], None], Callable[[], object]]] = []
+        self.exports = Exports(window, window.session, window.view, window.files.tasks)
+        window.plots.export_asked.connect(self.exports.plots)
         bar = window.menuBar()
         self._fill_file(bar.addMenu("&File"))
         self._fill_view(bar.addMenu("&View"))
@@ -70,8 +76,16 @@ class Menus:
         menu.addSeparator()
         self._add(menu, "&Save", "Ctrl+S", files.save, has_runs)
         self._add(menu, "Save &as…", "Ctrl+Shift+S", files.ask_save_as, has_runs)
-        self._add(menu, "Export &plots as PNG…", "Ctrl+E", files.ask_export_picture, has_runs)
-        self._add(menu, "Export points as &CSV…", "", files.ask_export_csv, has_runs)
+        menu.addSeparator()
+        for text, keys, kind in (
+            ("Cop&y plots as a picture", "Ctrl+Shift+C", "clipboard"),
+            ("Export &plots as PNG…", "Ctrl+E", "png"),
+            ("Export plots as SV&G…", "", "svg"),
+            ("Export plots as P&DF…", "Ctrl+Shift+E", "pdf"),
+            ("Export &the plots' data as CSV…", "", "csv"),
+        ):
+            self._add(menu, text, keys, partial(self.exports.plots, None, kind), has_runs)
+        self._add(menu, "Export points as &CSV…", "", self.exports.points, has_runs)
         menu.addSeparator()
         self._add(menu, "&Quit", "Ctrl+Q", self._quit)
 
@@ -94,8 +108,17 @@ class Menus:
             )
         menu.addSeparator()
         self._add(menu, "&Search metrics", "Ctrl+K", self._search)
+        self._add(menu, "&Add plot…", "Ctrl+P", partial(window.plots.edit, None))
+        for title, fill in (
+            ("&x axis", partial(options.fill_axis, window, window.session, view)),
+            ("See&ds", partial(options.fill_band, view)),
+            ("Smoot&hing", partial(options.fill_smoother, view)),
+        ):
+            menu.addMenu(fresh_menu(menu, fill, title))
         for text, keys, setting in (
-            ("Min/max &band", "Ctrl+B", "show_band"),
+            ("&Band", "Ctrl+B", "show_band"),
+            ("&Ignore outliers", "Ctrl+I", "ignore_outliers"),
+            ("Mar&k edits, resumes and alerts", "", "show_marks"),
             ("&Link zoom", "Ctrl+L", "link_zoom"),
         ):
             self._add(
@@ -107,7 +130,7 @@ class Menus:
             )
         self._add(menu, "Smooth &more", "Ctrl+]", partial(self._smooth, 0.1))
         self._add(menu, "Smooth l&ess", "Ctrl+[", partial(self._smooth, -0.1))
-        self._add(menu, "Reset &zoom", "Ctrl+0", window.plots.grid.reset_zoom)
+        self._add(menu, "Reset &zoom", "Ctrl+0", view.reset_zoom)
         self._add(menu, "Reset &plots", "", view.reset_plots)
         menu.addSeparator()
         self._add(menu, "Light &theme", "Ctrl+T", self._flip_theme, checked=self._is_light)
@@ -116,18 +139,22 @@ class Menus:
         window, view = self._window, self._view
         selected = partial(view.selected_run, window.session)
 
+        def chosen() -> tuple[LoadedRun, ...]:
+            row = window.runs.chosen
+            return row.runs if row else ()
+
         def toggle() -> None:
-            if run := selected():
-                view.toggle_run(run)
+            view.toggle_runs(chosen())
 
         def show_only() -> None:
-            view.hidden_runs = frozenset(r.uid for r in window.session.runs if r is not selected())
+            view.hidden_runs = frozenset(r.uid for r in window.session.runs if r not in chosen())
 
         def remove() -> None:
-            window.files.remove(list(filter(None, [selected()])))
+            window.files.remove(list(chosen()))
 
         steps = StepColumn(window, window.session, view, window.files.tasks)
         on_a_run = [
+            self._add(menu, "Re&name, colour, tag or annotate…", "F2", window.runs.edit, selected),
             self._add(menu, "&Hide or show", "Ctrl+Shift+H", toggle, selected),
             self._add(menu, "Show &only this run", "", show_only, selected),
             self._add(
@@ -138,6 +165,11 @@ class Menus:
         ]
         window.runs.list.addActions(on_a_run)
         window.runs.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        menu.addSeparator()
+        self._add(menu, "&Filter runs", "Ctrl+F", window.runs.filter.setFocus)
+        menu.addMenu(
+            fresh_menu(menu, partial(fill_grouping, window, window.session, view), "&Group")
+        )
         menu.addSeparator()
         self._add(menu, "Start the &demo", "", window.launches.start_demo)
 
@@ -157,7 +189,12 @@ class Menus:
         setattr(self._view, setting, not getattr(self._view, setting))
 
     def _smooth(self, change: float) -> None:
-        self._view.smoothing = min(max(round(self._view.smoothing + change, 1), 0), MOST_SMOOTHING)
+        view = self._view
+        if view.smoother == "ema":
+            view.smoothing = min(max(round(view.smoothing + change, 1), 0), MOST_SMOOTHING)
+        else:
+            size = view.smoothing_window * 2 if change > 0 else view.smoothing_window // 2
+            view.smoothing_window = min(max(size, 1), MOST_WINDOW)
 
     def _is_light(self) -> bool:
         return self._view.theme_name == "light"

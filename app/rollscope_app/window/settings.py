@@ -1,7 +1,10 @@
 """What the app remembers between starts."""
 
+import json
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from PySide6.QtCore import QSettings
 
 from rollscope_app import places
@@ -30,6 +33,18 @@ class Settings:
     @geometry.setter
     def geometry(self, encoded: str) -> None:
         self._set("geometry", encoded)
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """As `View.layout` gave it when the last window closed."""
+        try:
+            return msgspec.json.decode(str(self._store.value("layout")), type=dict[str, Any])
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            return {}
+
+    @layout.setter
+    def layout(self, layout: dict[str, Any]) -> None:
+        self._set("layout", json.dumps(layout))
 
     @property
     def recent(self) -> list[Path]:

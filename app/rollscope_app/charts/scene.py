@@ -1,0 +1,228 @@
+"""Laying out and painting a whole chart, on the screen or on paper.
+
+Both are generators that yield after each small piece of work, so that a chart of hundreds of
+curves can be drawn over several frames.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter
+
+from rollscope.analysis.axes import AxisKind
+from rollscope.analysis.density import Density
+from rollscope.analysis.pyramid import Columns
+from rollscope.arrays import Floats
+from rollscope_app.charts import painting, scale
+from rollscope_app.charts.painting import Frame, Marker, Trace
+from rollscope_app.layout import Limits
+from rollscope_app.theme import Theme
+from rollscope_app.view import Span
+
+T = TypeVar("T")
+Work = Generator[None, None, T]
+
+_LEFT, _TOP, _RIGHT, _BOTTOM = 46, 8, 20, 24
+BLEED = 4  # pixels around the plotted area, so that a dot on its edge is whole
+_CROWD = 16  # curves, beyond which they are drawn thinner
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Without a `y_span`, y fits what is in the range of x, as far as `y_limits` leave it free."""
+
+    traces: list[Trace]
+    markers: list[Marker]
+    x_span: Span
+    y_span: Span | None
+    theme: Theme
+    x_kind: AxisKind = "step"
+    x_labels: Callable[[list[float]], list[str]] | None = None
+    y_limits: Limits = (None, None)
+    log_x: bool = False
+    log_y: bool = False
+    from_zero: bool = False
+    ignore_outliers: bool = False
+    references: tuple[tuple[float, str], ...] = ()
+    heat: tuple[Density, str] | None = None  # with its colour
+    on_paper: bool = False
+
+
+class Tick(NamedTuple):
+    value: float
+    label: str
+
+
+@dataclass
+class Drawing:
+    scene: Scene
+    area: QRectF
+    frame: Frame
+    right_frame: Frame
+    drawn: list[tuple[Trace, Columns]]
+    ticks: dict[str, list[Tick]] = field(default_factory=dict)  # left, right and bottom
+
+    def frame_of(self, trace: Trace) -> Frame:
+        return self.right_frame if trace.right else self.frame
+
+
+def finish(work: Work[T], between: Callable[[], None] = lambda: None) -> T:
+    while True:
+        between()
+        try:
+            next(work)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+def lay_out(scene: Scene, size: QSizeF, metrics: QFontMetricsF) -> Work[Drawing]:
+    height = max(size.height() - _TOP - _BOTTOM, 1)
+    pixels = max(int(size.width() - _LEFT - _RIGHT), 1) * (2 if scene.on_paper else 1)
+    drawn = []
+    for trace in scene.traces:
+        reduce = trace.pyramid.log_columns if scene.log_x else trace.pyramid.columns
+        drawn.append((trace, painting.clipped(reduce(*scene.x_span, pixels), scene.x_span)))
+        yield
+    on_left, on_right = ([d for d in drawn if d[0].right == side] for side in (False, True))
+    y_span = scene.y_span or _limited(_fitting_y(scene, on_left, height, left=True), scene)
+    right_span = _fitting_y(scene, on_right, height, left=False) if on_right else y_span
+    y_ticks = partial(scale.log_ticks if scene.log_y else scale.ticks, most_ticks=height / 40)
+    ticks = {"left": _labelled(y_ticks(y_span), scale.labels)}
+    ticks["right"] = _labelled(y_ticks(right_span) if on_right else [], scale.labels)
+    left = round(max(_LEFT, _widest(ticks["left"], metrics) + 12))
+    right = round(max(_RIGHT, _widest(ticks["right"], metrics) + 12))
+    area = QRectF(left, _TOP, max(size.width() - left - right, 1), height)
+    ticks["bottom"] = _x_ticks(scene, area.width() / 62)
+    if (room := _widest(ticks["bottom"], metrics) + 24) > 62:
+        ticks["bottom"] = _x_ticks(scene, area.width() / room)
+    frame = Frame(scene.x_span, y_span, area.width(), height, scene.log_x, scene.log_y)
+    return Drawing(scene, area, frame, frame._replace(y_span=right_span), drawn, ticks)
+
+
+def _labelled(values: list[float], labels: Callable[[list[float]], list[str]]) -> list[Tick]:
+    return list(map(Tick, values, labels(values)))
+
+
+def _widest(ticks: list[Tick], metrics: QFontMetricsF) -> float:
+    return max((metrics.horizontalAdvance(tick.label) for tick in ticks), default=0)
+
+
+def _x_ticks(scene: Scene, most: float) -> list[Tick]:
+    times = {"elapsed": scale.elapsed_labels, "clock": scale.clock_labels}
+    if scene.log_x:
+        values = scale.log_ticks(scene.x_span, most)
+    elif scene.x_kind in times:
+        values = scale.time_ticks(scene.x_span, most, scene.x_kind == "clock")
+    else:
+        values = scale.ticks(scene.x_span, most, whole=scene.x_kind == "step")
+    return _labelled(values, scene.x_labels or times.get(scene.x_kind, scale.labels))
+
+
+def _fitting_y(scene: Scene, drawn: list[tuple[Trace, Columns]], height: float, left: bool) -> Span:
+    shown: list[Floats] = [np.zeros(int(scene.from_zero))]
+    if left and scene.heat:
+        density = scene.heat[0]
+        inside = (density.x >= scene.x_span[0]) & (density.x <= scene.x_span[1])
+        ends = density.percentiles[inside][:, [1, -2] if scene.ignore_outliers else [0, -1]].T
+        shown += map(scale.without_outliers, ends) if scene.ignore_outliers else list(ends)
+    for trace, columns in drawn:
+        every = [columns.mean]
+        if trace.band and trace.complete:
+            # The interval of the last two seeds is vast, and on a log axis any may reach far down.
+            whole = painting.clipped(columns, trace.complete)
+            every += [whole.high] if scene.log_y else [whole.low, whole.high]
+        elif trace.band:
+            every += [columns.low, columns.high]
+        shown += map(scale.without_outliers, every) if scene.ignore_outliers else every
+    if left:
+        shown.append(np.array([value for value, _ in scene.references]))
+    values = np.concatenate(shown)
+    if scene.log_y:
+        values = values[values > 0]
+        return (
+            scale.log_rounded(float(values.min()), float(values.max())) if len(values) else (1, 10)
+        )
+    if not len(values):
+        return 0.0, 1.0
+    return scale.rounded(float(values.min()), float(values.max()), height / 22.5)
+
+
+def _limited(span: Span, scene: Scene) -> Span:
+    return scale.limited(span, scene.y_limits, scene.log_y)
+
+
+def paint(painter: QPainter, drawing: Drawing) -> Iterator[None]:
+    """The painter's origin is the chart's top left corner, and it is left as it was."""
+    paint_axes(painter, drawing)
+    yield from paint_contents(painter, drawing)
+
+
+def paint_axes(painter: QPainter, drawing: Drawing) -> None:
+    area, frame, scene = drawing.area, drawing.frame, drawing.scene
+    ink, flags = QColor(scene.theme.text if scene.on_paper else scene.theme.muted), Qt.AlignmentFlag
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    for side, own in (("left", frame), ("right", drawing.right_frame)):
+        places = own.to_y(np.array([tick.value for tick in drawing.ticks[side]])).round()
+        for y, tick in zip((places + area.top()).tolist(), drawing.ticks[side], strict=True):
+            if side == "left":
+                painter.setPen(QColor(scene.theme.grid))
+                painter.drawLine(QLineF(area.left(), y, area.right(), y))
+                box, align = QRectF(0, y - 10, area.left() - 7, 20), flags.AlignRight
+            else:
+                box, align = QRectF(area.right() + 7, y - 10, 300, 20), flags.AlignLeft
+            painter.setPen(ink)
+            painter.drawText(box, align | flags.AlignVCenter, tick.label)
+            if scene.on_paper:
+                x = area.left() - 3 if side == "left" else area.right()
+                painter.drawLine(QLineF(x, y, x + 3, y))
+    painter.setPen(ink)
+    for tick in drawing.ticks["bottom"]:
+        x = area.left() + float(frame.to_x(tick.value))
+        half = painter.fontMetrics().horizontalAdvance(tick.label) / 2
+        left = max(min(x - half, area.right() + _RIGHT - 2 * half - 1), 0)
+        painter.drawText(QPointF(left, area.bottom() + 18), tick.label)
+        if scene.on_paper:
+            painter.drawLine(QLineF(x, area.bottom(), x, area.bottom() + 3))
+    if scene.on_paper:
+        painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
+        if drawing.ticks["right"]:
+            painter.drawLine(QLineF(area.topRight(), area.bottomRight()))
+
+
+def paint_contents(painter: QPainter, drawing: Drawing) -> Iterator[None]:
+    scene, frame = drawing.scene, drawing.frame
+    drawn = [(trace, columns) for trace, columns in drawing.drawn if len(columns.x)]
+    count = sum(not trace.faint for trace, _ in drawn)
+    opacity = 0.2 if count <= 4 else 0.12 if count <= _CROWD else 0.05
+    bleed = 1 if scene.on_paper else BLEED
+    painter.save()
+    try:
+        painter.translate(drawing.area.topLeft())
+        painter.setClipRect(
+            QRectF(-bleed, -bleed, frame.width + 2 * bleed, frame.height + 2 * bleed),
+            Qt.ClipOperation.IntersectClip,
+        )
+        if scene.heat:
+            painting.paint_heat(painter, frame, *scene.heat)
+        for trace, columns in drawn:
+            if trace.band:
+                smooth = scene.on_paper or (count <= 6 and len(columns.x) < frame.width / 3)
+                painting.paint_band(
+                    painter, drawing.frame_of(trace), trace, columns, opacity, smooth
+                )
+                yield
+        width = 1.5 if count <= _CROWD else 1.0
+        for trace, columns in drawn:
+            own = drawing.frame_of(trace)
+            painting.paint_line(painter, own, trace, columns, width, scene.on_paper)
+            yield
+        painting.paint_references(painter, frame, scene.references, scene.theme)
+        painting.paint_markers(painter, frame, scene.markers)
+        painting.paint_marks(painter, frame, scene.traces, scene.theme)
+    finally:
+        painter.restore()

@@ -1,0 +1,88 @@
+"""The view that the options of `rollscope export` ask for."""
+
+import fnmatch
+from typing import Any
+
+from rollscope.analysis.axes import Axis
+from rollscope.analysis.grouping import GroupBy, settings
+from rollscope.session.session import Session
+from rollscope_app.layout import Plot
+from rollscope_app.plots import typed
+from rollscope_app.plots.choice import plotted_keys
+from rollscope_app.ranked import RankedKeys
+from rollscope_app.view import View
+
+_MOST_PLOTS = 60
+
+
+def view_for(session: Session, options: dict[str, Any]) -> tuple[View, list[str]]:
+    """The session's layout as the options change it, and the plots' names. Raises ValueError."""
+    view = View(theme_name="light", run_filter=options.get("runs", ""))
+    view.restore(session.layout)
+    if "group" in options:
+        view.group_by = _grouping(options["group"], session)
+    keys = RankedKeys().of(view.shown_runs(session))
+    if (x := options.get("x")) in ("step", "elapsed", "clock"):
+        view.use_axis(Axis(options["x"]))
+    elif x in keys:
+        view.use_axis(Axis("key", options["x"]))
+    elif x is not None:
+        raise ValueError(
+            f"-x takes step, elapsed, clock or a metric: {typed.no_such_metric(x, keys)}"
+        )
+    if "smoothing" in options and "average" in options:
+        raise ValueError("give --smoothing or --average, not both")
+    if "smoothing" in options:
+        view.smoother, view.smoothing = "ema", typed.read_number(str(options["smoothing"]))
+    if "average" in options:
+        view.smoother, view.smoothing_window = "average", options["average"]
+    if "band" in options:
+        view.show_band = options["band"] != "none"
+        view.band = options["band"] if view.show_band else view.band
+    view.centre = options.get("centre", view.centre)
+    view.ignore_outliers = options.get("ignore_outliers", view.ignore_outliers)
+    names = [name for text in options.get("metric", ()) for name in _plots(text, keys, view)]
+    if len(names) > _MOST_PLOTS:
+        raise ValueError(f"that is {len(names):,} plots, and {_MOST_PLOTS} is the most")
+    names = names or plotted_keys(keys, view)
+    for name in names:
+        _change(view, name, options, keys)
+    return view, names
+
+
+def _grouping(text: str, session: Session) -> GroupBy:
+    for by in ("config", "name", "none"):
+        if text == by:
+            return by
+    fields = tuple(name.strip() for name in text.split(","))
+    for name in fields:
+        if not any(name in settings(run) for run in session.runs):
+            raise ValueError(f'--group: no run has a config field "{name}"')
+    return fields
+
+
+def _plots(text: str, keys: list[str], view: View) -> list[str]:
+    if text in keys:
+        return [text]
+    if "*" in text and (found := [key for key in keys if fnmatch.fnmatchcase(key, text)]):
+        return found
+    if not (metrics := typed.read_metrics(text.split(";"), set(keys))):
+        raise ValueError("--metric needs a key or a formula")
+    return [view.add_plot(Plot(metrics))]
+
+
+def _change(view: View, name: str, options: dict[str, Any], keys: list[str]) -> None:
+    view.change_plot(
+        name, **{n: options[n] for n in ("kind", "log_x", "log_y", "title") if n in options}
+    )
+    plot = view.plot(name)
+    if plot.kind != "lines" and (len(plot.metrics + plot.right) > 1 or plot.metrics[0] not in keys):
+        raise ValueError("a distribution is of one metric, and not of a formula")
+    for axis, log in (("x", plot.log_x), ("y", plot.log_y)):
+        if (text := options.get(f"{axis}_range")) is not None:
+            low, colon, high = text.partition(":")
+            if not colon:
+                raise ValueError(f"--{axis}-range is like 0:500, 0: or :500")
+            view.change_plot(name, **{f"{axis}_limits": typed.read_limits(low, high, log)})
+    if "reference" in options:
+        view.change_plot(name, references=typed.read_references(options["reference"]))

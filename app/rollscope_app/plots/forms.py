@@ -1,0 +1,152 @@
+"""The dialogs of the Plots tab."""
+
+from typing import get_args
+
+import msgspec
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QComboBox, QCompleter, QLineEdit, QWidget
+
+from rollscope.analysis.axes import Axis
+from rollscope.analysis.formula import FUNCTIONS
+from rollscope_app.layout import MOST_METRICS, Plot, PlotKind
+from rollscope_app.plots import typed
+from rollscope_app.view import View
+from rollscope_app.widgets import Form, Label, column, row
+
+
+def _key_field(keys: list[str], text: str = "", hint: str = "") -> QLineEdit:
+    field = QLineEdit(text, placeholderText=hint)
+    completer = QCompleter(keys, field)
+    completer.setFilterMode(Qt.MatchFlag.MatchContains)
+    completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+    field.setCompleter(completer)
+    return field
+
+
+class _MetricFields(QWidget):
+    """One field for each metric, and always an empty one for the next."""
+
+    def __init__(self, keys: list[str], metrics: tuple[str, ...]) -> None:
+        super().__init__()
+        self.fields: list[QLineEdit] = []
+        self._keys = keys
+        self._column = column(spacing=4)
+        self.setLayout(self._column)
+        for metric in (*metrics, ""):
+            self._add(metric)
+
+    def texts(self) -> list[str]:
+        return [field.text() for field in self.fields]
+
+    def _add(self, text: str) -> None:
+        field = _key_field(self._keys, text, "A metric or a formula")
+        field.textChanged.connect(self._grow)
+        self._column.addWidget(field)
+        if self.fields:
+            QWidget.setTabOrder(self.fields[-1], field)
+        self.fields.append(field)
+
+    def _grow(self) -> None:
+        if self.fields[-1].text() and len(self.fields) < MOST_METRICS:
+            self._add("")
+
+
+def _number_text(number: float | None) -> str:
+    return "" if number is None else f"{number:.15g}"
+
+
+class PlotForm(Form):
+    """Edits the plot of that `name`, or adds one."""
+
+    def __init__(self, parent: QWidget, view: View, keys: list[str], name: str | None) -> None:
+        super().__init__(parent, "Add a plot" if name is None else "Edit the plot")
+        self._view, self._name = view, name
+        self._plot = plot = Plot(()) if name is None else view.plot(name)
+        self._keys = {*keys, *(m for m in plot.metrics + plot.right if not m.startswith("="))}
+        self.metrics, self.right = (_MetricFields(keys, m) for m in (plot.metrics, plot.right))
+        self.title = QLineEdit(plot.title, placeholderText="The metrics' names", maxLength=200)
+        self.kind = QComboBox()
+        self.kind.addItems(["Lines", "Heat map of the distribution", "Percentile bands"])
+        self.kind.setCurrentIndex(get_args(PlotKind).index(plot.kind))
+        self.log_x, self.log_y = QCheckBox("Log"), QCheckBox("Log")
+        self.log_x.setChecked(plot.log_x)
+        self.log_y.setChecked(plot.log_y)
+        self.x_limits, self.y_limits = (
+            [QLineEdit(_number_text(end), placeholderText="fit") for end in limits]
+            for limits in (plot.x_limits, plot.y_limits)
+        )
+        references = "; ".join(f"{_number_text(y)} {label}".strip() for y, label in plot.references)
+        self.references = QLineEdit(references, placeholderText="475 solved; 22 random policy")
+        hint = Label(
+            f"A formula is like episode/return / episode/length, with + - * / ^, step, and "
+            f"{', '.join(FUNCTIONS)}.",
+            "muted",
+        )
+        hint.setWordWrap(True)
+        self.rows.addRow("Metrics", self.metrics)
+        self.rows.addRow("On the right axis", self.right)
+        self.rows.addRow("", hint)
+        self.rows.addRow("Title", self.title)
+        self.rows.addRow("Show as", self.kind)
+        for label, (low, high), log in (
+            ("Range of x", self.x_limits, self.log_x),
+            ("Range of y", self.y_limits, self.log_y),
+        ):
+            self.rows.addRow(label, row(low, Label("to", "muted"), high, log))
+        self.rows.addRow("Reference lines", self.references)
+        self.metrics.fields[0].setFocus()
+
+    def apply(self) -> None:
+        metrics, right = (
+            typed.read_metrics(f.texts(), self._keys) for f in (self.metrics, self.right)
+        )
+        kind = get_args(PlotKind)[self.kind.currentIndex()]
+        if not metrics:
+            raise ValueError("give at least one metric")
+        if kind != "lines" and (len(metrics + right) > 1 or metrics[0] not in self._keys):
+            raise ValueError("a distribution is of one metric, and not of a formula")
+        log_x, log_y = self.log_x.isChecked(), self.log_y.isChecked()
+        plot = msgspec.structs.replace(
+            self._plot,
+            metrics=metrics,
+            right=right,
+            title=self.title.text().strip(),
+            kind=kind,
+            log_x=log_x,
+            log_y=log_y,
+            x_limits=typed.read_limits(self.x_limits[0].text(), self.x_limits[1].text(), log_x),
+            y_limits=typed.read_limits(self.y_limits[0].text(), self.y_limits[1].text(), log_y),
+            references=typed.read_references(self.references.text().split(";")),
+        )
+        if self._name is None:
+            self._view.add_plot(plot)
+        else:
+            self._view.change_plot(self._name, **msgspec.structs.asdict(plot))
+
+
+class AxisForm(Form):
+    def __init__(self, parent: QWidget, view: View, keys: list[str]) -> None:
+        super().__init__(parent, "Choose the x axis")
+        self._view, self._keys = view, set(keys)
+        self.key = _key_field(keys, view.x_axis.key, "A counter or a metric")
+        self.rows.addRow("Plot against", self.key)
+
+    def apply(self) -> None:
+        if (key := self.key.text()) not in self._keys:
+            raise ValueError(typed.no_such_metric(key, self._keys))
+        self._view.use_axis(Axis("key", key))
+
+
+class FollowForm(Form):
+    def __init__(self, parent: QWidget, view: View) -> None:
+        super().__init__(parent, "Follow the newest points")
+        self._view = view
+        hint = "5 min" if view.x_axis.kind in ("elapsed", "clock") else "50k"
+        self.amount = QLineEdit(_number_text(view.follow_last or None), placeholderText=hint)
+        self.rows.addRow("Show the last", self.amount)
+
+    def apply(self) -> None:
+        if (amount := typed.read_number(self.amount.text())) <= 0:
+            raise ValueError("give an amount above zero")
+        self._view.follow_last = amount
+        self._view.reset_zoom()

@@ -1,0 +1,85 @@
+"""The row of controls above the plots."""
+
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QSlider, QWidget
+
+from rollscope.analysis.seeds import BANDS
+from rollscope.session.session import Session
+from rollscope.text import duration, readable
+from rollscope_app.charts import gestures
+from rollscope_app.layout import MOST_SMOOTHING, MOST_WINDOW
+from rollscope_app.plots import options
+from rollscope_app.view import View
+from rollscope_app.widgets import Label, MenuButton, row
+
+WINDOWS = sorted({int(float(f"{size:.2g}")) for size in np.geomspace(1, MOST_WINDOW, 81)})
+
+
+class Toolbar(QWidget):
+    held = Signal()  # the user wants the plots to stay where they are
+
+    def __init__(self, session: Session, view: View) -> None:
+        super().__init__()
+        self._view = view
+        self.axis = MenuButton(partial(options.fill_axis, self, session, view), "x axis")
+        self.follow = QPushButton()
+        self.follow.setCheckable(True)
+        self.follow.setToolTip(f"Fit the plots to the data as it arrives.\n{gestures.HELP}")
+        self.follow.clicked.connect(lambda on: view.reset_zoom() if on else self.held.emit())
+        self.follow.clicked.connect(lambda: view.touch())
+        self.link = self._toggle("Link zoom", "link_zoom")
+        self.band = MenuButton(partial(options.fill_band, view), "Band")
+        self.outliers = self._toggle("Ignore outliers", "ignore_outliers")
+        self.smoother = MenuButton(partial(options.fill_smoother, view), "Kind of smoothing")
+        self.smoothing = QSlider(Qt.Orientation.Horizontal)
+        self.smoothing.setMaximum(round(MOST_SMOOTHING * 100))
+        self.smoothing.setMinimumWidth(60)
+        self.smoothing.setMaximumWidth(130)
+        self.smoothing.setAccessibleName("Smoothing")
+        self.smoothing.valueChanged.connect(self._smooth)
+        self._amount = Label(style="muted")
+        self._amount.setMinimumWidth(32)
+        self.add = QPushButton("Add plot…")
+        buttons = self.axis, self.follow, self.link, self.band, self.outliers, self.smoother
+        layout = row(*buttons, self.smoothing, self._amount, None, self.add, spacing=7)
+        layout.setStretchFactor(self.smoothing, 10)
+        layout.setStretch(layout.count() - 2, 1)
+        self.setLayout(layout)
+        # A long label must not widen the window.
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def refresh(self, has_groups: bool) -> None:
+        view = self._view
+        self.axis.setText(f"x: {view.x_axis.name}")
+        is_time = view.x_axis.kind in ("elapsed", "clock")
+        last = duration(view.follow_last) if is_time else readable(view.follow_last, 3)
+        self.follow.setText(f"Follow last {last}" if view.follow_last else "Follow live")
+        self.follow.setChecked(not view.is_zoomed)
+        self.link.setChecked(view.link_zoom)
+        self.outliers.setChecked(view.ignore_outliers)
+        band = BANDS[view.band if has_groups else "range"] if view.show_band else "none"
+        centre = {"median": "Median", "iqm": "IQM"}.get(view.centre if has_groups else "")
+        self.band.setText(f"{centre}, band: {band}" if centre else f"Band: {band}")
+        is_ema = view.smoother == "ema"
+        self.smoother.setText("Smoothing" if is_ema else "Average of")
+        self._amount.setText(f"{view.smoothing:g}" if is_ema else f"{view.smoothing_window:,}")
+        self.smoothing.blockSignals(True)
+        self.smoothing.setMaximum(round(MOST_SMOOTHING * 100) if is_ema else len(WINDOWS) - 1)
+        at = view.smoothing * 100 if is_ema else np.searchsorted(WINDOWS, view.smoothing_window)
+        self.smoothing.setValue(round(float(at)))
+        self.smoothing.blockSignals(False)
+
+    def _smooth(self, position: int) -> None:
+        if self._view.smoother == "ema":
+            self._view.smoothing = position / 100
+        else:
+            self._view.smoothing_window = WINDOWS[min(position, len(WINDOWS) - 1)]
+
+    def _toggle(self, text: str, setting: str) -> QPushButton:
+        button = QPushButton(text)
+        button.setCheckable(True)
+        button.toggled.connect(partial(setattr, self._view, setting))
+        return button

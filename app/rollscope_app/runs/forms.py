@@ -1,0 +1,103 @@
+"""Naming, colouring, tagging and grouping runs."""
+
+import re
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import (
+    QColorDialog,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QMenu,
+    QPlainTextEdit,
+    QPushButton,
+    QWidget,
+)
+
+from rollscope.analysis.grouping import GroupBy, differing, settings
+from rollscope.session.session import Session
+from rollscope.text import one_line
+from rollscope_app.runs.rows import Row
+from rollscope_app.view import View
+from rollscope_app.widgets import Form, offer, row
+
+_GROUPINGS: dict[GroupBy, str] = {"config": "config without seed", "name": "name", "none": "none"}
+
+
+def grouping_name(by: GroupBy) -> str:
+    return _GROUPINGS.get(by) or ", ".join(by)
+
+
+def fill_grouping(parent: QWidget, session: Session, view: View, menu: QMenu) -> None:
+    for by, name in _GROUPINGS.items():
+        text = "No groups" if by == "none" else f"By {name}"
+        offer(menu, text, partial(setattr, view, "group_by", by), view.group_by == by)
+    is_own = isinstance(view.group_by, tuple)
+    action = offer(
+        menu, "By config fields…", lambda: GroupForm(parent, session, view).open(), is_own
+    )
+    action.setEnabled(any(map(settings, session.runs)))
+
+
+class GroupForm(Form):
+    def __init__(self, parent: QWidget, session: Session, view: View) -> None:
+        super().__init__(parent, "Group the runs")
+        self._view = view
+        configs = list(map(settings, session.runs))
+        chosen = view.group_by if isinstance(view.group_by, tuple) else ()
+        self._names = list(
+            dict.fromkeys([*chosen, *differing(configs), *(n for c in configs for n in c)])
+        )
+        self.fields = QListWidget()
+        for name in self._names:
+            item = QListWidgetItem(one_line(name), self.fields)
+            item.setCheckState(Qt.CheckState.Checked if name in chosen else Qt.CheckState.Unchecked)
+        self.rows.addRow("Runs that share", self.fields)
+
+    def apply(self) -> None:
+        states = [self.fields.item(at).checkState() for at in range(len(self._names))]
+        pairs = zip(self._names, states, strict=True)
+        if not (chosen := tuple(name for name, state in pairs if state == Qt.CheckState.Checked)):
+            raise ValueError("tick at least one field")
+        self._view.group_by = chosen
+
+
+class StyleForm(Form):
+    """A group's tags are those that all its runs have."""
+
+    def __init__(self, parent: QWidget, view: View, chosen: Row) -> None:
+        super().__init__(parent, "Edit the group" if chosen.is_group else "Edit the run")
+        self._view, self._row = view, chosen
+        style, every = view.style(chosen.key), [view.style(run.uid).tags for run in chosen.runs]
+        self._tags = [tag for tag in every[0] if all(tag in tags for tags in every)]
+        self.name = QLineEdit(style.name, placeholderText=one_line(chosen.name), maxLength=200)
+        self.colour = QLineEdit(style.colour, placeholderText=chosen.colour)
+        self.tags = QLineEdit(" ".join(self._tags), placeholderText="best paper", maxLength=500)
+        self.note = QPlainTextEdit(style.note)
+        self.note.setTabChangesFocus(True)
+        self.note.setMaximumHeight(110)
+        pick = QPushButton("Pick…", autoDefault=False)
+        pick.clicked.connect(self._pick)
+        self.rows.addRow("Name", self.name)
+        self.rows.addRow("Colour", row(self.colour, pick))
+        self.rows.addRow("Tags", self.tags)
+        self.rows.addRow("Note", self.note)
+
+    def apply(self) -> None:
+        view, text = self._view, self.colour.text().strip()
+        if text and not QColor(text).isValid():
+            raise ValueError(f'"{text[:40]}" is not a colour such as #d9660b or teal')
+        name, note = self.name.text().strip(), self.note.toPlainText().strip()
+        view.restyle(self._row.key, name=name, colour=text and QColor(text).name(), note=note)
+        tags = re.findall(r"[^\s,#]+", self.tags.text())
+        for run in self._row.runs:
+            own = [tag for tag in view.style(run.uid).tags if tag not in self._tags]
+            view.restyle(run.uid, tags=tuple(dict.fromkeys([*tags, *own])))
+
+    def _pick(self) -> None:
+        dialog = QColorDialog(QColor(self._row.colour), self)
+        dialog.colorSelected.connect(lambda colour: self.colour.setText(colour.name()))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()

@@ -1,0 +1,72 @@
+"""What each row of the runs list says. It knows no Qt."""
+
+import time
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from rollscope.analysis.grouping import Group, settings, value_text
+from rollscope.analysis.rates import step_rate
+from rollscope.session.run import LoadedRun
+from rollscope.text import duration, one_line, readable
+from rollscope_app.theme import Theme
+from rollscope_app.view import View
+
+_MOST_IN_TIP = 20
+
+
+class Row(NamedTuple):
+    key: str  # under which its style is kept: a group's key, or a run's uid
+    name: str
+    colour: str
+    runs: tuple[LoadedRun, ...]
+    is_member: bool = False  # one run of the open group above it
+
+    @property
+    def is_group(self) -> bool:
+        return len(self.runs) > 1
+
+
+def rows_of(groups: list[Group], opened: Collection[str], view: View) -> list[Row]:
+    rows = []
+    for group in groups:
+        key = group.key if len(group.runs) > 1 else group.runs[0].uid
+        rows.append(Row(key, view.group_name(group), view.group_colour(group), group.runs))
+        if rows[-1].is_group and key in opened:
+            rows += [Row(r.uid, view.name(r), view.colour(r), (r,), True) for r in group.runs]
+    return rows
+
+
+def state_of(runs: Sequence[LoadedRun], theme: Theme) -> tuple[str, str]:
+    """A row's state in words, and its colour. Of a group, that which most needs attention."""
+    states = ["live" if run.is_live else run.state for run in runs]
+    worst = next((s for s in ("failed", "lost", "live", "stopped") if s in states), states[0])
+    colour = {"live": theme.good, "running": theme.muted}.get(worst) or theme.of_state(worst)
+    count = states.count(worst)
+    return worst if count == len(states) else f"{count} {worst}", colour
+
+
+def detail_of(runs: Sequence[LoadedRun], view: View) -> str:
+    """Of a group, the furthest step, and the mean pace of its live runs."""
+    steps, now = [run.step for run in runs if run.step is not None], time.time()
+    tags = dict.fromkeys(tag for run in runs for tag in view.style(run.uid).tags)
+    parts = [" ".join(f"#{tag}" for tag in tags)]
+    if len(runs) > 1:
+        shown = sum(run.uid not in view.hidden_runs for run in runs)
+        parts.append(f"{f'{shown} of ' if 0 < shown < len(runs) else ''}{len(runs)} seeds")
+    parts.append(f"{readable(max(steps), 3)} steps" if steps else "nothing published")
+    if rates := [step_rate(run, now) for run in runs if run.is_live]:
+        parts.append(f"{readable(sum(rates) / len(rates), 3)}/s" if any(rates) else "")
+    elif updated := max(run.updated for run in runs):
+        parts.append(f"{duration(max(now - updated, 0))} ago")
+    return one_line(" · ".join(filter(None, parts)))
+
+
+def tip_of(row: Row, view: View) -> str:
+    lines = [row.name, view.style(row.key).note]
+    if row.is_group:
+        lines += [view.name(run) for run in row.runs[:_MOST_IN_TIP]]
+    else:
+        lines.append(str(row.runs[0].source or "only in memory"))
+        fields = list(settings(row.runs[0]).items())[:_MOST_IN_TIP]
+        lines += [f"{name[:60]} = {value_text(value)[:60]}" for name, value in fields]
+    return "\n".join(filter(None, lines))

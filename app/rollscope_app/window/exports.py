@@ -1,0 +1,91 @@
+"""Figures and tables, as the menus offer them. They are made off the GUI thread."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from rollscope.errors import reason
+from rollscope.session.session import Progress, Session
+from rollscope_app.plots.figure import Figure
+from rollscope_app.plots.table import write_plot_data
+from rollscope_app.view import View
+from rollscope_app.window.tasks import Tasks
+
+
+class Exports:
+    def __init__(self, parent: QWidget, session: Session, view: View, tasks: Tasks) -> None:
+        self._parent, self._session, self._view, self._tasks = parent, session, view, tasks
+        self._folder = ""
+
+    def plots(self, name: str | None, kind: str) -> None:
+        """One plot, or all on show. `kind` is "clipboard" or a file's suffix."""
+        names = None if name is None else [name]
+        if kind == "clipboard":
+            self._copy(names)
+            return
+
+        def write(view: View, path: Path, progress: Progress) -> None:
+            if kind == "csv":
+                write_plot_data(path, self._session, view, names, progress)
+            else:
+                Figure(self._session, view, names, progress).save(path, kind)
+
+        heading = "plots" if name is None else self._view.plot(name).heading
+        self._ask(re.sub(r"\W+", "-", heading).strip("-")[:60] or "plot", kind, write)
+
+    def points(self) -> None:
+        def write(view: View, path: Path, progress: Progress) -> None:
+            from rollscope.session.csv_export import write_csv
+
+            write_csv(path, view.shown_runs(self._session), progress)
+
+        self._ask("points", "csv", write)
+
+    def _copy(self, names: list[str] | None) -> None:
+        view, images = self._view.copy(), list[QImage]()
+
+        def draw(progress: Progress) -> None:
+            images.append(Figure(self._session, view, names, progress).image())
+
+        def done(error: BaseException | None) -> None:
+            if error is not None:
+                self._complain(f"Cannot copy the figure: {reason(error)}.")
+                return
+            QGuiApplication.clipboard().setImage(images[0])
+            self._view.say("Copied the figure")
+
+        self._tasks.start("Drawing the figure", draw, done)
+
+    def _ask(self, stem: str, suffix: str, write: Callable[[View, Path, Progress], None]) -> None:
+        def start() -> None:
+            path = Path(dialog.selectedFiles()[0])
+            self._folder = str(path.parent)
+            work, done = partial(write, self._view.copy(), path), partial(self._written, path)
+            self._tasks.start(f"Saving {path.name}", work, done, must_finish=True)
+
+        dialog = QFileDialog(self._parent, "Export", self._folder, f"{suffix.upper()} (*.{suffix})")
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(suffix)
+        dialog.selectFile(f"{stem}.{suffix}")
+        dialog.accepted.connect(start)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _written(self, path: Path, error: BaseException | None) -> None:
+        if error is None:
+            self._view.say(f"Saved {path}")
+        else:
+            kept = " The old file is unchanged." if path.is_file() else ""
+            self._complain(f"Cannot save {path}: {reason(error)}.{kept}")
+
+    def _complain(self, text: str) -> None:
+        box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=self._parent)
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setText(text)
+        box.finished.connect(box.deleteLater)
+        box.open()
