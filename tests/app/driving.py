@@ -4,6 +4,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
+from rollscope_app.widgets import Form
 from tests.waiting import wait_until
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
@@ -83,3 +84,19 @@ def answer_file_dialog(window, path):
     settle(window)
     window.activateWindow()
     wait_until(window.isActiveWindow)
+
+
+def pick(window, menu, text):
+    """Open a menu and choose from it."""
+    menu.aboutToShow.emit()
+    (action,) = [action for action in menu.actions() if action.text() == text]
+    assert action.isEnabled()
+    menu.hide()
+    action.trigger()
+    settle(window)
+
+
+def form(window):
+    """The dialog that is open."""
+    (found,) = [dialog for dialog in window.findChildren(Form) if dialog.isVisible()]
+    return found

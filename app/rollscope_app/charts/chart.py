@@ -71,10 +71,18 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
     def draw(self, scene: Scene) -> Work[None]:
         """Bit by bit. The old picture stays until the new one is whole."""
         size, ratio = QSizeF(self.size()), self.devicePixelRatioF()
-        drawing = yield from lay_out(scene, size, QFontMetricsF(self._font))
-        picture = QPixmap((size * ratio).toSize())
-        picture.setDevicePixelRatio(ratio)
-        picture.fill(QColor(scene.theme.card))
+        before = (
+            self._picture if self._picture and self._picture.devicePixelRatio() == ratio else None
+        )
+        # At a fractional ratio, the edge of a strip would fall inside a pixel.
+        old = self.drawing if before and ratio % 1 == 0 else None
+        drawing = yield from lay_out(scene, size, QFontMetricsF(self._font), old)
+        if before and drawing.changed_from is not None:
+            picture = before.copy()
+        else:
+            picture = QPixmap((size * ratio).toSize())
+            picture.setDevicePixelRatio(ratio)
+            picture.fill(QColor(scene.theme.card))
         painter = QPainter(picture)
         try:
             painter.setFont(self._font)
@@ -83,7 +91,10 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
             painter.end()
         self.drawing, self.frame, self.drawn = drawing, drawing.frame, drawing.drawn
         self._picture = picture
-        self.viewport().update()
+        left = (
+            0 if drawing.changed_from is None else int(drawing.area.left() + drawing.changed_from)
+        )
+        self.viewport().update(left, 0, self.width() - left, self.height())
 
     def show_cursor(self, x: float | None, dots: list[Dot]) -> None:
         if (x, dots) != self._cursor:

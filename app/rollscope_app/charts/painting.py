@@ -112,6 +112,13 @@ def clipped(columns: Columns, span: Span) -> Columns:
     return Columns(*cut)
 
 
+def paint_grid(painter: QPainter, frame: Frame, values: list[float], theme: Theme) -> None:
+    painter.setRenderHint(_ANTIALIASING, False)
+    painter.setPen(QColor(theme.grid))
+    for y in frame.to_y(np.array(values)).round().tolist():
+        painter.drawLine(QLineF(0, y, frame.width, y))
+
+
 def paint_band(
     painter: QPainter, frame: Frame, trace: Trace, columns: Columns, opacity: float, smooth: bool
 ) -> None:
@@ -144,23 +151,32 @@ def paint_line(
         solid = clipped(columns, trace.complete)
         line = _polygon(frame.to_x(solid.x), frame.to_y(solid.mean))
     _stroke(painter, line, colour, 1.0 if trace.faint else width, trace.dash, on_paper)
-    first, last = trace.pyramid.ends()
-    if first == last or (not on_paper and not trace.faint and _is_sparse(x, frame)):
-        inside = (columns.x > frame.x_span[0]) & (columns.x < frame.x_span[1])
-        for at in np.flatnonzero(inside | (columns.x == first) | (columns.x == last)):
-            paint_dot(painter, x[at], y[at], colour, 2.0)
-    if not (trace.faint or on_paper) and frame.x_span[0] <= last <= frame.x_span[1]:
-        paint_dot(painter, x[-1], y[-1], colour, 3.0)
+
+
+def paint_dots(
+    painter: QPainter, frame: Frame, trace: Trace, columns: Columns, dense: bool, on_paper: bool
+) -> None:
+    """On points that are alone or far apart, and on a curve's newest."""
+    colour = tinted(trace.colour, 0.35 if trace.faint else 1.0)
+    (first, last), is_plain = trace.pyramid.ends(), on_paper or trace.faint
+    if first == last or not (is_plain or dense):
+        x, y = frame.to_x(columns.x), frame.to_y(columns.mean)
+        if first == last or len(x) < 2 or np.median(np.diff(x)) >= _SPARSE:
+            inside = (columns.x > frame.x_span[0]) & (columns.x < frame.x_span[1])
+            for at in np.flatnonzero(inside | (columns.x == first) | (columns.x == last)):
+                paint_dot(painter, x[at], y[at], colour, 2.0)
+    if not is_plain and frame.x_span[0] <= last <= frame.x_span[1]:
+        paint_dot(
+            painter,
+            float(frame.to_x(columns.x[-1])),
+            float(frame.to_y(columns.mean[-1])),
+            colour,
+            3.0,
+        )
 
 
 def _is_partial(columns: Columns, complete: Span) -> bool:
     return len(columns.x) > 0 and bool(columns.x[0] < complete[0] or columns.x[-1] > complete[1])
-
-
-def _is_sparse(x: Floats, frame: Frame) -> bool:
-    if len(x) * _SPARSE > 2 * frame.width:
-        return False
-    return len(x) < 2 or bool(np.median(np.diff(x)) >= _SPARSE)
 
 
 def _stroke(

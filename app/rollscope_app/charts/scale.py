@@ -1,5 +1,6 @@
 """Round ranges, ticks and their labels. It knows no Qt."""
 
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ def usable(low: float, high: float) -> Span:
     if high - low > max(size * 1e-12, 1 / LIMIT):
         return low, high
     room = size / 10 if size > 1 / LIMIT else 1.0
+    low = high = float(f"{low:.12g}")  # without the noise of rounding, so that it stays put
     return low - room, high + room
 
 
@@ -58,7 +60,11 @@ def ticks(span: Span, most_ticks: float, whole: bool = False) -> list[float]:
 
 def labels(values: Sequence[float]) -> list[str]:
     """With as few digits as say each value truly."""
-    values = [float(value) for value in values]
+    return list(_labels(tuple(map(float, values))))
+
+
+@functools.lru_cache(maxsize=256)
+def _labels(values: tuple[float, ...]) -> list[str]:
     error = (values[1] - values[0]) / 1000 if len(values) > 1 else 0.0
     for digits in range(3, 16):
         if all(abs(float(f"{value:.{digits}g}") - value) <= error for value in values):

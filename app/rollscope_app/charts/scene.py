@@ -4,8 +4,9 @@ Both are generators that yield after each small piece of work, so that a chart o
 curves can be drawn over several frames.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -51,6 +52,17 @@ class Scene:
     heat: tuple[Density, str] | None = None  # with its colour
     on_paper: bool = False
 
+    def outline(self) -> object:
+        """Equal for two scenes that give the same picture, but for the growth of their curves."""
+        traces = [
+            (t.pyramid, len(t.marks), t.colour, t.band, t.faint, t.right, t.dash)
+            for t in self.traces
+        ]
+        return vars(self) | {
+            "traces": traces,
+            "heat": self.heat and (self.heat[0].bands, self.heat[1]),
+        }
+
 
 class Tick(NamedTuple):
     value: float
@@ -64,7 +76,14 @@ class Drawing:
     frame: Frame
     right_frame: Frame
     drawn: list[tuple[Trace, Columns]]
-    ticks: dict[str, list[Tick]] = field(default_factory=dict)  # left, right and bottom
+    ticks: dict[str, list[Tick]]  # left, right and bottom
+    size: QSizeF
+    counts: list[int]  # of each trace's points
+    changed_from: float | None = None  # in pixels; to its left, all is as in the drawing before
+
+    def is_like(self, scene: Scene, size: QSizeF) -> bool:
+        """Whether `scene` differs from its own only in that curves have grown."""
+        return size == self.size and scene.outline() == self.scene.outline()
 
     def frame_of(self, trace: Trace) -> Frame:
         return self.right_frame if trace.right else self.frame
@@ -80,17 +99,32 @@ def finish(work: Work[T], between: Callable[[], None] = lambda: None) -> T:
             return result
 
 
-def lay_out(scene: Scene, size: QSizeF, metrics: QFontMetricsF) -> Work[Drawing]:
+def lay_out(
+    scene: Scene, size: QSizeF, metrics: QFontMetricsF, old: Drawing | None = None
+) -> Work[Drawing]:
+    """With the drawing that it replaces, only the new ends of growing curves are worked out."""
     height = max(size.height() - _TOP - _BOTTOM, 1)
     pixels = max(int(size.width() - _LEFT - _RIGHT), 1) * (2 if scene.on_paper else 1)
-    drawn = []
-    for trace in scene.traces:
-        reduce = trace.pyramid.log_columns if scene.log_x else trace.pyramid.columns
-        drawn.append((trace, painting.clipped(reduce(*scene.x_span, pixels), scene.x_span)))
+    old = old if old and old.is_like(scene, size) else None
+    drawn, counts = [], []
+    for at, trace in enumerate(scene.traces):
+        pyramid, columns = trace.pyramid, None
+        if old and old.counts[at] == len(pyramid):
+            columns = old.drawn[at][1]
+        elif old and not scene.log_x:
+            columns = pyramid.grown_columns(old.drawn[at][1], old.counts[at], *scene.x_span, pixels)
+        if columns is None:
+            reduce = pyramid.log_columns if scene.log_x else pyramid.columns
+            columns = painting.clipped(reduce(*scene.x_span, pixels), scene.x_span)
+        drawn.append((trace, columns))
+        counts.append(len(pyramid))
         yield
     on_left, on_right = ([d for d in drawn if d[0].right == side] for side in (False, True))
     y_span = scene.y_span or _limited(_fitting_y(scene, on_left, height, left=True), scene)
     right_span = _fitting_y(scene, on_right, height, left=False) if on_right else y_span
+    if old and (y_span, right_span) == (old.frame.y_span, old.right_frame.y_span):
+        changed_from = None if scene.log_x else _changed_from(old, drawn, counts)
+        return replace(old, scene=scene, drawn=drawn, counts=counts, changed_from=changed_from)
     y_ticks = partial(scale.log_ticks if scene.log_y else scale.ticks, most_ticks=height / 40)
     ticks = {"left": _labelled(y_ticks(y_span), scale.labels)}
     ticks["right"] = _labelled(y_ticks(right_span) if on_right else [], scale.labels)
@@ -101,7 +135,31 @@ def lay_out(scene: Scene, size: QSizeF, metrics: QFontMetricsF) -> Work[Drawing]
     if (room := _widest(ticks["bottom"], metrics) + 24) > 62:
         ticks["bottom"] = _x_ticks(scene, area.width() / room)
     frame = Frame(scene.x_span, y_span, area.width(), height, scene.log_x, scene.log_y)
-    return Drawing(scene, area, frame, frame._replace(y_span=right_span), drawn, ticks)
+    return Drawing(
+        scene, area, frame, frame._replace(y_span=right_span), drawn, ticks, size, counts
+    )
+
+
+def _changed_from(
+    old: Drawing, drawn: list[tuple[Trace, Columns]], counts: list[int]
+) -> float | None:
+    start = old.frame.width
+    for (trace, before), (_, now), was, count in zip(
+        old.drawn, drawn, old.counts, counts, strict=True
+    ):
+        # The look of dashes and of a short curve depends on all of it.
+        if trace.dash or (was != count and min(len(before.x), len(now.x)) < _dense(old.frame)):
+            return None
+        if was != count:
+            if not np.array_equal(now.x[: len(before.x) - 1], before.x[:-1]):
+                return None  # it has been reduced afresh
+            start = min(start, float(old.frame.to_x(before.x[-2])))
+    return float(math.floor(start) - BLEED - 1)
+
+
+def _dense(frame: Frame) -> float:
+    """How many columns make a curve that is drawn without smooth edges or dots."""
+    return max(frame.width / 3, 4)
 
 
 def _labelled(values: list[float], labels: Callable[[list[float]], list[str]]) -> list[Tick]:
@@ -157,8 +215,9 @@ def _limited(span: Span, scene: Scene) -> Span:
 
 
 def paint(painter: QPainter, drawing: Drawing) -> Iterator[None]:
-    """The painter's origin is the chart's top left corner, and it is left as it was."""
-    paint_axes(painter, drawing)
+    """From the chart's top left corner, over a plain background or the drawing before."""
+    if drawing.changed_from is None:
+        paint_axes(painter, drawing)
     yield from paint_contents(painter, drawing)
 
 
@@ -170,8 +229,6 @@ def paint_axes(painter: QPainter, drawing: Drawing) -> None:
         places = own.to_y(np.array([tick.value for tick in drawing.ticks[side]])).round()
         for y, tick in zip((places + area.top()).tolist(), drawing.ticks[side], strict=True):
             if side == "left":
-                painter.setPen(QColor(scene.theme.grid))
-                painter.drawLine(QLineF(area.left(), y, area.right(), y))
                 box, align = QRectF(0, y - 10, area.left() - 7, 20), flags.AlignRight
             else:
                 box, align = QRectF(area.right() + 7, y - 10, 300, 20), flags.AlignLeft
@@ -203,23 +260,33 @@ def paint_contents(painter: QPainter, drawing: Drawing) -> Iterator[None]:
     painter.save()
     try:
         painter.translate(drawing.area.topLeft())
-        painter.setClipRect(
-            QRectF(-bleed, -bleed, frame.width + 2 * bleed, frame.height + 2 * bleed),
-            Qt.ClipOperation.IntersectClip,
+        room = QRectF(-bleed, -bleed, frame.width + 2 * bleed, frame.height + 2 * bleed)
+        dense = [len(columns.x) >= _dense(frame) for _, columns in drawn]
+        if drawing.changed_from is not None:
+            room.setLeft(max(drawing.changed_from, -bleed))
+            painter.fillRect(room, QColor(scene.theme.card))
+            for at in np.flatnonzero(dense):
+                trace, columns = drawn[at]
+                first = max(int(columns.x.searchsorted(frame.from_x(room.left() - 2))) - 3, 0)
+                drawn[at] = trace, Columns(*(column[first:] for column in columns))
+        painter.setClipRect(room)
+        painting.paint_grid(
+            painter, frame, [tick.value for tick in drawing.ticks["left"]], scene.theme
         )
         if scene.heat:
             painting.paint_heat(painter, frame, *scene.heat)
-        for trace, columns in drawn:
+        for (trace, columns), is_dense in zip(drawn, dense, strict=True):
             if trace.band:
-                smooth = scene.on_paper or (count <= 6 and len(columns.x) < frame.width / 3)
+                smooth = scene.on_paper or (count <= 6 and not is_dense)
                 painting.paint_band(
                     painter, drawing.frame_of(trace), trace, columns, opacity, smooth
                 )
                 yield
         width = 1.5 if count <= _CROWD else 1.0
-        for trace, columns in drawn:
+        for (trace, columns), is_dense in zip(drawn, dense, strict=True):
             own = drawing.frame_of(trace)
             painting.paint_line(painter, own, trace, columns, width, scene.on_paper)
+            painting.paint_dots(painter, own, trace, columns, is_dense, scene.on_paper)
             yield
         painting.paint_references(painter, frame, scene.references, scene.theme)
         painting.paint_markers(painter, frame, scene.markers)

@@ -17,6 +17,8 @@ _MOST_PLOTS = 60
 
 def view_for(session: Session, options: dict[str, Any]) -> tuple[View, list[str]]:
     """The session's layout as the options change it, and the plots' names. Raises ValueError."""
+    for number in (options.get("smoothing", 0), *options.get("size", ())):
+        typed.read_number(str(number))  # click lets NaN through its ranges
     view = View(theme_name="light", run_filter=options.get("runs", ""))
     view.restore(session.layout)
     if "group" in options:
@@ -33,7 +35,7 @@ def view_for(session: Session, options: dict[str, Any]) -> tuple[View, list[str]
     if "smoothing" in options and "average" in options:
         raise ValueError("give --smoothing or --average, not both")
     if "smoothing" in options:
-        view.smoother, view.smoothing = "ema", typed.read_number(str(options["smoothing"]))
+        view.smoother, view.smoothing = "ema", options["smoothing"]
     if "average" in options:
         view.smoother, view.smoothing_window = "average", options["average"]
     if "band" in options:

@@ -1,6 +1,5 @@
 """One plot, across the runs on show."""
 
-import dataclasses
 import time
 
 from PySide6.QtCore import QPoint, Qt, Signal
@@ -10,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QToolButton, QWidget
 from rollscope.analysis.grouping import Group
 from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.gestures import Gestures
-from rollscope_app.charts.scene import Scene, Work
+from rollscope_app.charts.scene import Work
 from rollscope_app.layout import Plot
 from rollscope_app.plots.content import Content, gather, note_on, scene_of
 from rollscope_app.plots.curves import Curves
@@ -103,16 +102,18 @@ class PlotCard(Card):
 
     def _draw(self, plot: Plot, groups: list[Group], curves: Curves) -> Work[None]:
         view, axis = self._view, self._view.x_axis
-        self.title.setText(("◆ " if plot.pinned else "") + plot.heading)
-        self.title.setToolTip(tooltip(plot.heading))
+        if self.content is None or self.content.plot != plot:
+            self.title.setText(("◆ " if plot.pinned else "") + plot.heading)
+            self.title.setToolTip(tooltip(plot.heading))
         self.content = content = yield from gather(plot, groups, view, curves)
         if axis != view.x_axis:
             return
         self.note.setText(note_on(content, view))
         self.legend.show_keys(metric_keys(content, view.theme), view.theme)
         scene = scene_of(self.key, content, view)
-        size = self.chart.size(), self.chart.devicePixelRatioF()
-        if (drawn := (_signature(scene), size)) != self._drawn:
+        counts = [len(trace.pyramid) for trace in scene.traces]
+        drawn = scene.outline(), counts, self.chart.size(), self.chart.devicePixelRatioF()
+        if drawn != self._drawn:
             yield from self.chart.draw(scene)
             self._drawn = drawn
 
@@ -151,13 +152,3 @@ def _button(text: str, purpose: str) -> QToolButton:
     button.setToolTip(purpose)
     button.setAccessibleName(purpose)
     return button
-
-
-def _signature(scene: Scene) -> object:
-    """Equal for two scenes that give the same picture."""
-    traces = [
-        (t.pyramid, len(t.pyramid), len(t.marks), t.colour, t.band, t.faint, t.right, t.dash)
-        for t in scene.traces
-    ]
-    heat = scene.heat and (scene.heat[0].bands, scene.heat[1])
-    return dataclasses.replace(scene, traces=[], heat=None), traces, heat

@@ -152,7 +152,7 @@ def _x_span(zoom: Span | None, content: Content, view: View, log: bool) -> Span:
     if zoom and not (log and zoom[0] <= 0):
         return zoom
     extents = [(run, extent) for run, curve in content.members if (extent := curve.extent())]
-    every = [member.curve.x for member in content.members]
+    every = [member.curve.x for member in content.members if log]
     if content.density and len(x := content.density[1].x):
         extents, every = [(content.density[0], (float(x[0]), float(x[-1])))], [x]
     if not extents:

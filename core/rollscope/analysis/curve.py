@@ -59,10 +59,10 @@ class Curve:
 
     def extent(self) -> tuple[float, float] | None:
         """The lowest and highest x."""
-        every = [x for x in (self.x, *(tail.points().x for tail in self.superseded)) if len(x)]
-        if not every:
-            return None
-        return float(min(x[0] for x in every)), float(max(x[-1] for x in every))
+        ends = [tail.ends() for tail in self.superseded if len(tail)]
+        if len(x := self.x):
+            ends.append((float(x[0]), float(x[-1])))
+        return (min(ends)[0], max(high for _, high in ends)) if ends else None
 
     def work_for(self, snapshot: Snapshot, place: Place | None = None) -> int:
         """How many points `update` would have to go through."""

@@ -1,5 +1,6 @@
 """A series summarised at every scale, so that a frame reads about one bucket for each pixel."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rollscope.arrays import Floats, Growing, Ints
 
 _BASE = 16  # points in a bucket of the lowest level; each level above doubles it
+_BACKLOG = 16_384  # points that may wait to be summarised, which is cheaper in bulk
 
 
 class Columns(NamedTuple):
@@ -31,17 +33,19 @@ class Pyramid:
         self._mean = Growing(np.float64)
         self._low = Growing(np.float64)
         self._high = Growing(np.float64)
-        self._levels: list[Growing] = []  # rows of mean, low, high
+        self._points = Columns(*[self._x.view()] * 4)
+        self._levels: list[Growing] = []  # rows of mean, low, high, first x and last x
+        self._summarised = 0
 
     def __len__(self) -> int:
-        return len(self._x)
+        return len(self._points.x)
 
     def points(self) -> Columns:
-        return Columns(self._x.view(), self._mean.view(), self._low.view(), self._high.view())
+        return self._points
 
     def ends(self) -> tuple[float, float]:
         """The first and last x. Raises IndexError if there are no points."""
-        x = self._x.view()
+        x = self._points.x
         return float(x[0]), float(x[-1])
 
     def extend(self, new: Columns) -> None:
@@ -49,15 +53,25 @@ class Pyramid:
             return
         for column, values in zip((self._x, self._mean, self._low, self._high), new, strict=True):
             column.extend(values)
-        below, fan, depth = self.points()[1:], _BASE, 0
+        self._points = Columns(
+            self._x.view(), self._mean.view(), self._low.view(), self._high.view()
+        )
+        if len(self) - self._summarised > _BACKLOG:
+            self._summarise()
+
+    def _summarise(self) -> None:
+        x, self._summarised = self._points.x, len(self)
+        below, fan, depth = (*self._points[1:], x, x), _BASE, 0
         while (complete := len(below[0]) // fan) > 0:
             if depth == len(self._levels):
-                self._levels.append(Growing(np.float64, width=3))
+                self._levels.append(Growing(np.float64, width=5))
             level = self._levels[depth]
             if complete == len(level):
                 break
-            mean, low, high = (c[len(level) * fan : complete * fan].reshape(-1, fan) for c in below)
-            level.extend(np.column_stack(self._summary(mean, low, high)))
+            *values, first, last = (
+                c[len(level) * fan : complete * fan].reshape(-1, fan) for c in below
+            )
+            level.extend(np.column_stack([*self._summary(*values), first[:, 0], last[:, -1]]))
             below, fan, depth = tuple(level.view().T), 2, depth + 1
 
     def _summary(self, mean: Floats, low: Floats, high: Floats) -> list[Floats]:
@@ -85,21 +99,73 @@ class Pyramid:
         No extreme in the range is lost, and none moves by more than two pixels.
         """
         points = self.points()
-        first = int(np.searchsorted(points.x, left, side="left"))
-        stop = int(np.searchsorted(points.x, right, side="right"))
+        first = int(points.x.searchsorted(left))
+        stop = int(points.x.searchsorted(right, "right"))
         before, after = slice(max(first - 1, 0), first), slice(stop, stop + 1)
         if stop - first <= pixels:
             return Columns(*(column[before.start : after.stop] for column in points))
-        pixel = max((right - left) / pixels, abs(right) * 1e-15, 1e-300)
+        pixel = _pixel(left, right, pixels)
         depth = ((stop - first) // (pixels * _BASE)).bit_length() - 1
         if depth < 0:
             inner, counts = Columns(*(column[first:stop] for column in points)), None
         else:
             inner, counts = self._buckets(points, first, stop, depth, pixel)
         merged = _by_pixel(inner, counts, pixel, self._mean_band)
+        if not first and stop == len(points.x):
+            return merged
         return Columns(
             *(np.concatenate([p[before], m, p[after]]) for p, m in zip(points, merged, strict=True))
         )
+
+    def grown_columns(
+        self, old: Columns, size: int, left: float, right: float, pixels: int
+    ) -> Columns | None:
+        """`old`, which `columns` gave when there were `size` points, with its end worked out anew.
+
+        None where `columns` has to be asked instead.
+        """
+        x, mean, low, high = self._points
+        if not size or self._mean_band or x[-1] > right or size - x.searchsorted(left) <= pixels:
+            return None
+        pixel = _pixel(left, right, pixels)
+        cell, last_cell = math.floor(old.x[-1] / pixel), math.floor(x[-1] / pixel)
+        first = int(x.searchsorted(cell * pixel))
+        if cell * pixel <= left or len(x) - first > 4 * _BACKLOG or first >= size:
+            return None
+        grown = np.array(old)
+        if cell == last_cell:
+            grown[:, -1] = (
+                (x[first] + x[-1]) / 2,
+                *self._summary(mean[first:], low[first:], high[first:]),
+            )
+        else:
+            end = _by_pixel(
+                Columns(x[first:], mean[first:], low[first:], high[first:]), None, pixel, False
+            )
+            grown = np.concatenate([grown[:, :-1], end], axis=1)
+        # The last column may have held a bucket that began before its pixel.
+        at = len(old.x) - 1
+        grown[2:, at] = min(grown[2, at], old.low[at]), max(grown[3, at], old.high[at])
+        return Columns(*grown)
+
+    def _even_buckets(
+        self, first: int, stop: int, depth: int, pixel: float
+    ) -> tuple[Columns, Ints] | None:
+        """The usual case, in which no bucket has to be split."""
+        (x, mean, low, high), size = self._points, _BASE << depth
+        begin, end = -(-first // size), stop // size
+        table, sizes = np.empty((5, end - begin + 2)), np.full(end - begin + 2, size)
+        table[:, 1:-1] = self._levels[depth].view()[begin:end].T
+        for at, part in ((0, slice(first, begin * size)), (-1, slice(end * size, stop))):
+            if count := part.stop - part.start:
+                summary = self._summary(mean[part], low[part], high[part])
+                table[:, at] = *summary, x[part.start], x[part.stop - 1]
+            sizes[at] = count
+        used = slice(int(sizes[0] == 0), len(sizes) - int(sizes[-1] == 0))
+        means, lows, highs, firsts, lasts = table[:, used]
+        if (lasts - firsts).max() > 2 * pixel:
+            return None
+        return Columns((firsts + lasts) / 2, means, lows, highs), sizes[used]
 
     def _buckets(
         self, points: Columns, first: int, stop: int, depth: int, pixel: float
@@ -107,6 +173,10 @@ class Pyramid:
         """Cover the points with buckets, splitting those that are wider than two pixels."""
         x, size = points.x, _BASE << depth
         whole = range(-(-first // size), stop // size)
+        if self._summarised < stop:
+            self._summarise()
+        if even := self._even_buckets(first, stop, depth, pixel):
+            return even
         starts: list[Ints] = []
         counts: list[Ints] = []
         rows: list[Floats] = []
@@ -128,7 +198,7 @@ class Pyramid:
         index = np.arange(whole.start, whole.stop)
         while len(index) and depth >= 0:
             narrow = x[(index + 1) * size - 1] - x[index * size] <= 2 * pixel
-            keep(index[narrow] * size, size, self._levels[depth].view()[index[narrow]])
+            keep(index[narrow] * size, size, self._levels[depth].view()[index[narrow], :3])
             fan = 2 if depth else _BASE
             index = (index[~narrow, None] * fan + np.arange(fan)).ravel()
             depth, size = depth - 1, size // fan
@@ -141,13 +211,19 @@ class Pyramid:
         return Columns((x[begins] + x[begins + sizes - 1]) / 2, mean, low, high), sizes
 
 
+def _pixel(left: float, right: float, pixels: int) -> float:
+    return max((right - left) / pixels, abs(right) * 1e-15, 1e-300)
+
+
 def _by_pixel(items: Columns, counts: Ints | None, pixel: float, mean_band: bool) -> Columns:
     # The pixel grid is anchored at zero, so that a curve does not shimmer while it is panned.
     cells = np.floor(items.x / pixel)
-    starts = np.concatenate([[0], np.flatnonzero(cells[1:] != cells[:-1]) + 1])
-    sizes = np.diff(starts, append=len(cells))
+    is_edge = np.ones(len(cells) + 1, dtype=bool)
+    np.not_equal(cells[1:], cells[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    starts, sizes = edges[:-1], edges[1:] - edges[:-1]
     totals = sizes if counts is None else np.add.reduceat(counts, starts)
-    shares = (1 if counts is None else counts) / np.repeat(totals, sizes)
+    shares = (1 if counts is None else counts) / totals.repeat(sizes)
     x = (items.x[starts] + items.x[starts + sizes - 1]) / 2
     if mean_band:
         return Columns(x, *(np.add.reduceat(column * shares, starts) for column in items[1:]))

@@ -1,5 +1,6 @@
 """Smoothers that can be fed piece by piece. Non-finite values give NaN and are skipped."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -59,6 +60,12 @@ class MovingAverage(Smoother):
         return means.ravel()[known : len(values)]
 
 
+@functools.lru_cache(maxsize=8)
+def _decay(weight: float) -> Floats:
+    size = min(max(int(math.log(_BLOCK_DECAY) / math.log(weight)), 1), 1 << 20)
+    return np.power(weight, np.arange(size, dtype=np.float64))
+
+
 class Ema(Smoother):
     """Debiased. `weight` is from 0 (no smoothing) to below 1."""
 
@@ -73,12 +80,12 @@ class Ema(Smoother):
             return values
         # Within a block the recurrence is a cumulative sum of rescaled values. Blocks are as long
         # as the rescaling allows, and one link between them is then exact to far below rounding.
-        size = min(count, max(int(math.log(_BLOCK_DECAY) / math.log(weight)), 1))
+        size = min(count, len(_decay(weight)))
         blocks = np.zeros((-(-count // size), size))
         blocks.ravel()[:count] = values
-        decay = weight ** np.arange(size)
+        decay = _decay(weight)[:size]
         blocks *= decay[::-1] * (1 - weight)
-        np.cumsum(blocks, axis=1, out=blocks)
+        blocks.cumsum(axis=1, out=blocks)
         carried = np.concatenate([[self._biased], blocks[:-1, -1]])
         blocks /= decay[::-1]
         blocks += carried[:, None] * (decay * weight)
@@ -86,7 +93,8 @@ class Ema(Smoother):
         self._biased = float(smoothed[-1])
         # The bias is below rounding once weight ** n is.
         young = min(count, max(int(-40 / math.log(weight)) + 1 - self._count, 0))
-        seen = np.arange(self._count + 1, self._count + young + 1)
-        smoothed[:young] /= -np.expm1(seen * math.log(weight))
+        if young:
+            seen = np.arange(self._count + 1, self._count + young + 1)
+            smoothed[:young] /= -np.expm1(seen * math.log(weight))
         self._count += count
         return smoothed

@@ -1,0 +1,42 @@
+"""Runs that exist only in memory."""
+
+import itertools
+
+import numpy as np
+
+from rollscope.journal.records import KeyInfo
+from rollscope.session.run import Attached, Event, LoadedRun
+from rollscope.session.series import Series, Track
+
+_uids = itertools.count()
+
+
+class MadeRun(LoadedRun):
+    state = "finished"
+
+    def __init__(self, name="run", config=None):
+        super().__init__(f"made{next(_uids)}", name, None)
+        if config is not None:
+            self.configure(config)
+
+    def configure(self, config, step=None, text=""):
+        self._events.append(Event("config", step, 0.0, text=text, data=config))
+        self.version += 1
+
+    def add(self, key, values, steps=None, times=None):
+        """Without `times`, the points have none, as those of some other tools."""
+        values = np.array(values, dtype=float)
+        known = len(self[key]) if key in self else 0
+        steps = np.arange(known, known + len(values)) if steps is None else np.array(steps)
+        micros = np.zeros(len(values)) if times is None else np.array(times) * 1e6
+        series = Series(steps, values, micros.astype(np.int64), np.ones(len(values), np.int32))
+        self._tracks.setdefault(key, Track()).extend(series)
+        self._keys[key] = KeyInfo(key, "scalar", "mean")
+        self._last[key], self.step = (int(steps[-1]), float(values[-1])), int(steps[-1])
+        self.version += 1
+        return self
+
+    def add_distribution(self, key, step, values):
+        payload = np.array(values, "<f8").tobytes()
+        self._attached.setdefault(key, []).append(Attached("series", 1, step, 0, payload))
+        return self.add(key, [np.mean(values)], [step])
