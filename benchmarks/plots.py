@@ -122,7 +122,7 @@ def _our_frames(points: int) -> tuple[float, float]:
         assert [chart.frame.x_span for chart in draw()] == [span] * 12
 
     draw()
-    assert not any(chart.visibleRegion().isEmpty() for chart in draw())
+    assert not any(chart.viewport().visibleRegion().isEmpty() for chart in draw())
     costs = _median_ms(live, 30), _median_ms(pan, 30)
     panel.shut_down()
     panel.close()

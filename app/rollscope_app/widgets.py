@@ -153,7 +153,8 @@ class MenuButton(QPushButton):
         self.setMenu(fresh_menu(self, fill))
 
     def setText(self, text: str) -> None:
-        super().setText(menu_text(text, 34))
+        if (short := menu_text(text, 34)) != self.text():
+            super().setText(short)
 
 
 def fresh_menu(parent: QWidget, fill: Callable[[QMenu], None], title: str = "") -> QMenu:

@@ -312,6 +312,21 @@ def test_a_hundred_runs_are_drawn_over_many_frames(window, monkeypatch):
     assert [c.mean[0] for _, c in card(window, "y").chart.drawn] == list(range(100))
 
 
+@pytest.mark.parametrize("width", range(400, 412))
+def test_a_spike_among_many_points_is_painted_at_any_width(qtbot, width):
+    high, pyramid, chart = np.zeros(50_000), Pyramid(), Chart()
+    high[31_415] = 1000
+    pyramid.extend(Columns(np.arange(50_000.0) + 7, 0 * high, 0 * high, high))
+    qtbot.addWidget(chart)
+    chart.resize(width, 200)
+    chart.show()
+    trace = Trace(pyramid, "#ff0000", band=True)
+    chart.show_traces([trace], [], (3.3, 50_020), (0, 1000), theme_named("light"))
+    image = chart.grab().toImage()
+    near_the_top = [image.pixelColor(x, 10).getRgb() for x in range(width)]
+    assert sum(red > green + 30 for red, green, _, _ in near_the_top) in (1, 2)
+
+
 def test_repainting_only_the_end_of_a_growing_curve_leaves_no_seam(qtbot):
     values = np.sin(np.arange(4000) / 90) + np.random.default_rng(0).normal(size=4000) / 20
     points, pyramid = Columns(np.arange(4000.0), values, values - 0.1, values + 0.1), Pyramid()

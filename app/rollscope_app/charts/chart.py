@@ -17,6 +17,9 @@ from rollscope_app.charts.scene import BLEED, Drawing, Scene, Work, finish, lay_
 from rollscope_app.theme import Theme
 from rollscope_app.view import Span
 
+_FEW = 12  # curves whose ends can be painted without a pause
+_OPAQUE = Qt.WidgetAttribute.WA_OpaquePaintEvent
+
 Dot = tuple[float, float, str]  # x, y on the left axis, and colour
 
 
@@ -77,8 +80,9 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
         # At a fractional ratio, the edge of a strip would fall inside a pixel.
         old = self.drawing if before and ratio % 1 == 0 else None
         drawing = yield from lay_out(scene, size, QFontMetricsF(self._font), old)
+        in_place = drawing.changed_from is not None and len(scene.traces) <= _FEW
         if before and drawing.changed_from is not None:
-            picture = before.copy()
+            picture = before if in_place else before.copy()
         else:
             picture = QPixmap((size * ratio).toSize())
             picture.setDevicePixelRatio(ratio)
@@ -86,11 +90,14 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
         painter = QPainter(picture)
         try:
             painter.setFont(self._font)
-            yield from paint(painter, drawing)
+            for _ in paint(painter, drawing):
+                if not in_place:
+                    yield
         finally:
             painter.end()
         self.drawing, self.frame, self.drawn = drawing, drawing.frame, drawing.drawn
         self._picture = picture
+        self.viewport().setAttribute(_OPAQUE)  # so that Qt does not paint the card behind it
         left = (
             0 if drawing.changed_from is None else int(drawing.area.left() + drawing.changed_from)
         )
@@ -125,6 +132,8 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
             return
         frame, theme = self.frame, self.drawing.scene.theme
         with QPainter(self.viewport()) as painter:
+            if self.drawing.size != QSizeF(self.size()):
+                painter.fillRect(self.rect(), QColor(theme.card))
             painter.drawPixmap(0, 0, self._picture)
             x, dots = self._cursor
             if x is None and self._box is None:

@@ -1,5 +1,6 @@
 """Painting curves, bands and marks, in pixels."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QPen, QPolygonF
 
 from rollscope.analysis.density import Density
 from rollscope.analysis.pyramid import Columns, Pyramid
@@ -19,6 +20,9 @@ from rollscope_app.view import Span
 _FAR = 1e5  # pixels; Qt's rasteriser goes wrong with coordinates that are far larger
 _SPARSE = 12  # pixels between points that each get a dot
 _DASHES: tuple[list[float], ...] = ([], [5.0, 3.0], [1.5, 2.5], [7.0, 2.5, 1.5, 2.5])
+_FAINT = 0.35
+_PREMULTIPLIED = QImage.Format.Format_ARGB32_Premultiplied
+_NO_PEN = Qt.PenStyle.NoPen
 _ANTIALIASING = QPainter.RenderHint.Antialiasing
 
 
@@ -94,6 +98,16 @@ def pen(colour: QColor, width: float, dash: int = 0) -> QPen:
     return made
 
 
+@functools.lru_cache(maxsize=512)
+def _pen(colour: str, opacity: float, width: float, dash: int) -> QPen:
+    return pen(tinted(colour, opacity), width, dash)
+
+
+@functools.lru_cache(maxsize=512)
+def _brush(colour: str, opacity: float) -> QBrush:
+    return QBrush(tinted(colour, opacity))
+
+
 def clipped(columns: Columns, span: Span) -> Columns:
     """With the stretches that leave the range cut at its edges."""
     x = columns.x
@@ -112,90 +126,113 @@ def clipped(columns: Columns, span: Span) -> Columns:
     return Columns(*cut)
 
 
+def in_pixels(frame: Frame, columns: Columns, first: int = 0) -> Columns:
+    return Columns(frame.to_x(columns.x[first:]), *frame.to_y(np.array(columns[1:])[:, first:]))
+
+
 def paint_grid(painter: QPainter, frame: Frame, values: list[float], theme: Theme) -> None:
     painter.setRenderHint(_ANTIALIASING, False)
-    painter.setPen(QColor(theme.grid))
-    for y in frame.to_y(np.array(values)).round().tolist():
-        painter.drawLine(QLineF(0, y, frame.width, y))
+    painter.setPen(_pen(theme.grid, 1.0, 1.0, 0))
+    heights = frame.to_y(np.array(values)).round().tolist()
+    painter.drawLines([QLineF(0, y, frame.width, y) for y in heights])
+
+
+def _complete_part(frame: Frame, trace: Trace, pixels: Columns) -> Columns | None:
+    """Where a group has all its seeds; None if that is everywhere."""
+    if trace.complete is None:
+        return None
+    low, high = frame.to_x(np.array(trace.complete)).tolist()
+    return clipped(pixels, (low, high)) if pixels.x[0] < low or pixels.x[-1] > high else None
 
 
 def paint_band(
-    painter: QPainter, frame: Frame, trace: Trace, columns: Columns, opacity: float, smooth: bool
+    painter: QPainter, frame: Frame, trace: Trace, pixels: Columns, opacity: float, smooth: bool
 ) -> None:
     """Without `smooth` edges it costs a fraction."""
-    if trace.complete and _is_partial(columns, trace.complete):
-        paint_band(painter, frame, trace, clipped(columns, trace.complete), opacity * 0.6, smooth)
-        opacity *= 0.45
-    if not (columns.high > columns.low).any():
-        return
-    x, edges = frame.to_x(columns.x), frame.to_y(np.concatenate([columns.high, columns.low[::-1]]))
-    if trace.complete is None and len(x) < 2:
-        x, edges = np.array([x[0] - 1, x[0] + 2]), edges.repeat(2)
-    elif trace.complete is None and not smooth:
-        x = np.floor(x) + 0.5  # through the pixels' centres, or a spike would be drawn too short
     painter.setRenderHint(_ANTIALIASING, smooth)
-    painter.setPen(Qt.PenStyle.NoPen)
-    painter.setBrush(tinted(trace.colour, opacity))
-    painter.drawPolygon(_polygon(np.concatenate([x, x[::-1]]), edges))
+    painter.setPen(_NO_PEN)
+    whole = _complete_part(frame, trace, pixels)
+    layers = [(pixels, 1.0)] if whole is None else [(pixels, 0.45), (whole, 0.6)]
+    for (x, _, low, high), share in layers:
+        if len(x) == 1:
+            x, low, high = np.array([x[0] - 1, x[0] + 2]), low.repeat(2), high.repeat(2)
+        if smooth:
+            painter.setBrush(_brush(trace.colour, opacity * share))
+            painter.drawPolygon(_polygon(np.append(x, x[::-1]), np.append(high, low[::-1])))
+        elif len(x):
+            _fill_columns(
+                painter, x, high, low, frame.height, _pixel(trace.colour, opacity * share)
+            )
+
+
+@functools.lru_cache(maxsize=512)
+def _pixel(colour: str, opacity: float) -> np.uint32:
+    """Premultiplied ARGB."""
+    channels = (255, *QColor(colour).rgb().to_bytes(4, "big")[1:])
+    return np.uint32(int.from_bytes(bytes(round(c * opacity) for c in channels), "big"))
+
+
+def _fill_columns(
+    painter: QPainter, x: Floats, tops: Floats, bottoms: Floats, height: float, pixel: np.uint32
+) -> None:
+    """As a picture: Qt fills a jagged polygon slowly, and may miss the tip of a spike."""
+    across = x.astype(np.intp)
+    left = int(across[0])
+    across -= left
+    if across[-1] >= len(across) * 1.1:  # with gaps to bridge
+        every = np.arange(across[-1] + 1)
+        top, bottom = np.interp(every, across, tops), np.interp(every, across, bottoms)
+    else:
+        before = across.searchsorted(np.arange(across[-1] + 1))
+        top, bottom = tops[before], bottoms[before]
+    np.minimum.at(top, across, tops)
+    np.maximum.at(bottom, across, bottoms)
+    edges = np.maximum(np.minimum((top, bottom), height + 5), -5).round().astype(np.int16)
+    first, stop = int(edges[0].min()), int(edges[1].max())
+    if stop > first:
+        rows = np.arange(first, stop, dtype=np.int16)[:, None]
+        cells = ((rows >= edges[0]) & (rows < edges[1])).astype(np.uint32)
+        cells *= pixel
+        painter.drawImage(left, first, QImage(cells.data, len(top), len(rows), _PREMULTIPLIED))
 
 
 def paint_line(
-    painter: QPainter, frame: Frame, trace: Trace, columns: Columns, width: float, on_paper: bool
+    painter: QPainter, frame: Frame, trace: Trace, pixels: Columns, width: float, on_paper: bool
 ) -> None:
     painter.setRenderHint(_ANTIALIASING)
-    colour = tinted(trace.colour, 0.35 if trace.faint else 1.0)
-    x, y = frame.to_x(columns.x), frame.to_y(columns.mean)
-    line = _polygon(x, y)
-    if trace.complete and _is_partial(columns, trace.complete):
-        _stroke(painter, line, tinted(trace.colour, 0.45), width, trace.dash, on_paper)
-        solid = clipped(columns, trace.complete)
-        line = _polygon(frame.to_x(solid.x), frame.to_y(solid.mean))
-    _stroke(painter, line, colour, 1.0 if trace.faint else width, trace.dash, on_paper)
+    opacity, width = (_FAINT, 1.0) if trace.faint else (1.0, width)
+    whole = _complete_part(frame, trace, pixels)
+    for part, share in [(pixels, opacity)] if whole is None else [(pixels, 0.45), (whole, 1.0)]:
+        line = _polygon(part.x, part.mean)
+        painter.setPen(_pen(trace.colour, share, width if on_paper else 0, trace.dash))
+        if on_paper:
+            painter.drawPolyline(line)
+            continue
+        # Hairlines side by side give the weight of a wider pen, at a fraction of its cost.
+        ratio = painter.device().devicePixelRatioF()
+        count = max(round(width * ratio), 1)
+        apart = (width - 1 / ratio) / max(count - 1, 1)
+        start = 0.5 - apart * (count - 1) / 2
+        for number in range(count):
+            line.translate(apart if number else start, apart if number else start)
+            painter.drawPolyline(line)
 
 
 def paint_dots(
-    painter: QPainter, frame: Frame, trace: Trace, columns: Columns, dense: bool, on_paper: bool
+    painter: QPainter, frame: Frame, trace: Trace, pixels: Columns, dense: bool, on_paper: bool
 ) -> None:
     """On points that are alone or far apart, and on a curve's newest."""
-    colour = tinted(trace.colour, 0.35 if trace.faint else 1.0)
     (first, last), is_plain = trace.pyramid.ends(), on_paper or trace.faint
-    if first == last or not (is_plain or dense):
-        x, y = frame.to_x(columns.x), frame.to_y(columns.mean)
-        if first == last or len(x) < 2 or np.median(np.diff(x)) >= _SPARSE:
-            inside = (columns.x > frame.x_span[0]) & (columns.x < frame.x_span[1])
-            for at in np.flatnonzero(inside | (columns.x == first) | (columns.x == last)):
-                paint_dot(painter, x[at], y[at], colour, 2.0)
-    if not is_plain and frame.x_span[0] <= last <= frame.x_span[1]:
-        paint_dot(
-            painter,
-            float(frame.to_x(columns.x[-1])),
-            float(frame.to_y(columns.mean[-1])),
-            colour,
-            3.0,
-        )
-
-
-def _is_partial(columns: Columns, complete: Span) -> bool:
-    return len(columns.x) > 0 and bool(columns.x[0] < complete[0] or columns.x[-1] > complete[1])
-
-
-def _stroke(
-    painter: QPainter, line: QPolygonF, colour: QColor, width: float, dash: int, on_paper: bool
-) -> None:
-    if on_paper:
-        painter.setPen(pen(colour, width, dash))
-        painter.drawPolyline(line)
-        return
-    # Hairlines side by side give the weight of a wider pen, at a fraction of its cost.
-    painter.setPen(pen(colour, 0, dash))
-    ratio = painter.device().devicePixelRatioF()
-    count = max(round(width * ratio), 1)
-    apart = (width - 1 / ratio) / max(count - 1, 1)
-    start = 0.5 - apart * (count - 1) / 2
-    line.translate(start, start)
-    for _ in range(count):
-        painter.drawPolyline(line)
-        line.translate(apart, apart)
+    (left, right), (x, y, _, _) = frame.x_span, pixels
+    painter.setPen(_NO_PEN)
+    painter.setBrush(_brush(trace.colour, _FAINT if trace.faint else 1.0))
+    is_alone = first == last
+    if is_alone or not (is_plain or dense or (len(x) > 1 and np.median(np.diff(x)) < _SPARSE)):
+        # An end that was cut at the edge is no point.
+        for at in range(first < left, len(x) - (last > right)):
+            painter.drawEllipse(QPointF(x[at] + 0.5, y[at] + 0.5), 2.0, 2.0)
+    if not is_plain and left <= last <= right:
+        painter.drawEllipse(QPointF(float(x[-1]) + 0.5, float(y[-1]) + 0.5), 3.0, 3.0)
 
 
 def paint_dot(painter: QPainter, x: float, y: float, colour: QColor, radius: float) -> None:
@@ -248,6 +285,8 @@ def paint_marks(painter: QPainter, frame: Frame, traces: list[Trace], theme: The
 
 
 def paint_markers(painter: QPainter, frame: Frame, markers: list[Marker]) -> None:
+    if not markers:
+        return
     painter.setRenderHint(_ANTIALIASING, False)
     free_from = last = -_FAR
     metrics = painter.fontMetrics()

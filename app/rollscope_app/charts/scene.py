@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter
 
 from rollscope.analysis.axes import AxisKind
@@ -143,7 +143,7 @@ def lay_out(
 def _changed_from(
     old: Drawing, drawn: list[tuple[Trace, Columns]], counts: list[int]
 ) -> float | None:
-    start = old.frame.width
+    start = old.frame.x_span[1]
     for (trace, before), (_, now), was, count in zip(
         old.drawn, drawn, old.counts, counts, strict=True
     ):
@@ -151,10 +151,10 @@ def _changed_from(
         if trace.dash or (was != count and min(len(before.x), len(now.x)) < _dense(old.frame)):
             return None
         if was != count:
-            if not np.array_equal(now.x[: len(before.x) - 1], before.x[:-1]):
+            if now.x[: len(before.x) - 1].tobytes() != before.x[:-1].tobytes():
                 return None  # it has been reduced afresh
-            start = min(start, float(old.frame.to_x(before.x[-2])))
-    return float(math.floor(start) - BLEED - 1)
+            start = min(start, float(before.x[-2]))
+    return float(math.floor(float(old.frame.to_x(start))) - BLEED - 1)
 
 
 def _dense(frame: Frame) -> float:
@@ -223,24 +223,21 @@ def paint(painter: QPainter, drawing: Drawing) -> Iterator[None]:
 
 def paint_axes(painter: QPainter, drawing: Drawing) -> None:
     area, frame, scene = drawing.area, drawing.frame, drawing.scene
-    ink, flags = QColor(scene.theme.text if scene.on_paper else scene.theme.muted), Qt.AlignmentFlag
+    ink = QColor(scene.theme.text if scene.on_paper else scene.theme.muted)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    painter.setPen(ink)
+    measure = painter.fontMetrics().horizontalAdvance
     for side, own in (("left", frame), ("right", drawing.right_frame)):
         places = own.to_y(np.array([tick.value for tick in drawing.ticks[side]])).round()
         for y, tick in zip((places + area.top()).tolist(), drawing.ticks[side], strict=True):
-            if side == "left":
-                box, align = QRectF(0, y - 10, area.left() - 7, 20), flags.AlignRight
-            else:
-                box, align = QRectF(area.right() + 7, y - 10, 300, 20), flags.AlignLeft
-            painter.setPen(ink)
-            painter.drawText(box, align | flags.AlignVCenter, tick.label)
+            x = area.left() - 7 - measure(tick.label) if side == "left" else area.right() + 7
+            painter.drawText(QPointF(x, y + 4), tick.label)
             if scene.on_paper:
                 x = area.left() - 3 if side == "left" else area.right()
                 painter.drawLine(QLineF(x, y, x + 3, y))
-    painter.setPen(ink)
     for tick in drawing.ticks["bottom"]:
         x = area.left() + float(frame.to_x(tick.value))
-        half = painter.fontMetrics().horizontalAdvance(tick.label) / 2
+        half = measure(tick.label) / 2
         left = max(min(x - half, area.right() + _RIGHT - 2 * half - 1), 0)
         painter.drawText(QPointF(left, area.bottom() + 18), tick.label)
         if scene.on_paper:
@@ -261,32 +258,29 @@ def paint_contents(painter: QPainter, drawing: Drawing) -> Iterator[None]:
     try:
         painter.translate(drawing.area.topLeft())
         room = QRectF(-bleed, -bleed, frame.width + 2 * bleed, frame.height + 2 * bleed)
-        dense = [len(columns.x) >= _dense(frame) for _, columns in drawn]
+        start = None
         if drawing.changed_from is not None:
             room.setLeft(max(drawing.changed_from, -bleed))
             painter.fillRect(room, QColor(scene.theme.card))
-            for at in np.flatnonzero(dense):
-                trace, columns = drawn[at]
-                first = max(int(columns.x.searchsorted(frame.from_x(room.left() - 2))) - 3, 0)
-                drawn[at] = trace, Columns(*(column[first:] for column in columns))
+            start = frame.from_x(room.left() - 2)
         painter.setClipRect(room)
-        painting.paint_grid(
-            painter, frame, [tick.value for tick in drawing.ticks["left"]], scene.theme
-        )
+        values = [tick.value for tick in drawing.ticks["left"]]
+        painting.paint_grid(painter, frame, values, scene.theme)
         if scene.heat:
             painting.paint_heat(painter, frame, *scene.heat)
-        for (trace, columns), is_dense in zip(drawn, dense, strict=True):
+        placed = []
+        for trace, columns in drawn:
+            own, dense = drawing.frame_of(trace), len(columns.x) >= _dense(frame)
+            first = max(int(columns.x.searchsorted(start)) - 3, 0) if dense and start else 0
+            placed.append((own, trace, pixels := painting.in_pixels(own, columns, first), dense))
             if trace.band:
-                smooth = scene.on_paper or (count <= 6 and not is_dense)
-                painting.paint_band(
-                    painter, drawing.frame_of(trace), trace, columns, opacity, smooth
-                )
-                yield
+                smooth = scene.on_paper or (count <= 6 and not dense)
+                painting.paint_band(painter, own, trace, pixels, opacity, smooth)
+            yield
         width = 1.5 if count <= _CROWD else 1.0
-        for (trace, columns), is_dense in zip(drawn, dense, strict=True):
-            own = drawing.frame_of(trace)
-            painting.paint_line(painter, own, trace, columns, width, scene.on_paper)
-            painting.paint_dots(painter, own, trace, columns, is_dense, scene.on_paper)
+        for own, trace, pixels, dense in placed:
+            painting.paint_line(painter, own, trace, pixels, width, scene.on_paper)
+            painting.paint_dots(painter, own, trace, pixels, dense, scene.on_paper)
             yield
         painting.paint_references(painter, frame, scene.references, scene.theme)
         painting.paint_markers(painter, frame, scene.markers)

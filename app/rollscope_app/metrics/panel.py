@@ -106,6 +106,7 @@ class MetricsPanel(Panel):
         self.rows: list[Row] = []
         self._ranked = RankedKeys()
         self._built: object = None
+        self._shown: object = None
         self._run: LoadedRun | None = None
         self._collapsed = {False: {"workers", "system"}, True: set[str]()}  # True: in a search
         self.search = QLineEdit(placeholderText="Search  (Ctrl+K)")
@@ -140,7 +141,10 @@ class MetricsPanel(Panel):
                 self._model.insertRows(len(self.rows) - more, more)
             elif more:
                 self._model.removeRows(len(self.rows), -more)
-        self.tree.viewport().update()
+        run = self._run
+        if (shown := (built, run, run and run.version, self.view.version)) != self._shown:
+            self._shown = shown
+            self.tree.viewport().update()
 
     def value_of(self, key: str) -> str:
         run, cursor = self._run, self.view.cursor

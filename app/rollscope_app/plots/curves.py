@@ -55,10 +55,9 @@ class Curves:
             if metric not in run:
                 cost = sum(len(run[key]) for key in keys)
             elif slot.value and slot.recipe == smoothing and not slot.building:
-                snapshot, place = run.snapshot(metric), axis.place(run)
-                if (cost := slot.value.work_for(snapshot, place)) <= _AT_ONCE:
-                    slot.value.update(snapshot, place)
+                if slot.value.update(run.snapshot(metric), axis.place(run), _AT_ONCE):
                     slot.source = version
+                    return slot.value  # type: ignore[no-any-return]
             else:
                 cost = len(run[metric])
         build = partial(_curve, run, metric, smoothing, axis)

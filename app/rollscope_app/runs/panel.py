@@ -8,6 +8,7 @@ from PySide6.QtCore import (
     QModelIndex,
     QObject,
     QPersistentModelIndex,
+    QPoint,
     QPointF,
     QRectF,
     QSize,
@@ -109,6 +110,7 @@ class RunsPanel(Panel):
         self.rows: list[Row] = []
         self.opened: set[str] = set()  # the groups whose runs are listed
         self._listed: object = None
+        self._shown: object = None
         self._chosen_key = ""
         self._accent = ""
         self.grouping = MenuButton(partial(fill_grouping, self, session, view), "Group the runs")
@@ -158,7 +160,15 @@ class RunsPanel(Panel):
         if chosen := self.chosen:
             self.list.setCurrentRow(rows.index(chosen))
         self.list.blockSignals(False)
-        self.list.viewport().update()
+        top = max(self.list.indexAt(QPoint(5, 5)).row(), 0)
+        seen = rows[top : top + self.list.height() // ROW_HEIGHT + 2]
+        shown = (
+            view.version,
+            [(state_of(r.runs, view.theme), detail_of(r.runs, view)) for r in seen],
+        )
+        if shown != self._shown:
+            self._shown = shown
+            self.list.viewport().update()
         self.problem.setText(view.filter_problem or ("" if rows else "No run matches."))
         self.problem.setVisible(bool(self.problem.text()))
         self.grouping.setText(f"Group: {grouping_name(view.group_by)}")

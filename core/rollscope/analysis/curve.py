@@ -64,20 +64,18 @@ class Curve:
             ends.append((float(x[0]), float(x[-1])))
         return (min(ends)[0], max(high for _, high in ends)) if ends else None
 
-    def work_for(self, snapshot: Snapshot, place: Place | None = None) -> int:
-        """How many points `update` would have to go through."""
-        total = len(snapshot.current)
+    def update(self, snapshot: Snapshot, place: Place | None = None, most: float = np.inf) -> bool:
+        """Returns False, having done nothing, if it would go through more than `most` points."""
         if self._is_up_to_date(snapshot):
-            return 0
-        return total - self._taken if self._only_grew(snapshot, place) else total
-
-    def update(self, snapshot: Snapshot, place: Place | None = None) -> None:
-        if self._is_up_to_date(snapshot):
-            return
+            return True
+        if len(snapshot.current) - self._taken > most:
+            return False
         if self._only_grew(snapshot, place):
             new = snapshot.current._select(slice(self._taken, None))
             x = place(new) if place else new.step
             line, self.series = self._smoother.extend(new.value), snapshot.current
+        elif len(snapshot.current) > most:
+            return False
         else:
             self._start_over(snapshot.generation)
             for tail in map(by_step, snapshot.superseded):
@@ -88,15 +86,14 @@ class Curve:
             new, line, x = _along_x(new, self._smoother.extend(new.value), place)
             self.series, self._was_reordered = new, new is not snapshot.current
         self._taken = len(snapshot.current)
-        self.pyramid.extend(_drawable(new, line, x))
+        self.pyramid.extend(drawable := _drawable(new, line, x))
         if place:
             self._placed.extend(x)
-        odd = ~np.isfinite(new.value)
-        if new._details is not None:
-            odd |= new.nonfinite > 0
-        if odd.any():
+        if new._details is not None or len(drawable.x) < len(new):
+            odd = ~np.isfinite(new.value) | (new.nonfinite > 0)
             self._marks.extend(x[odd])
             self.nonfinite_values += int(np.maximum(new.nonfinite[odd], 1).sum())
+        return True
 
     def read(self, x: float, reach: float = 0.0, y: float | None = None) -> Reading | None:
         """The point nearest to `x`; None beyond `reach` from the curve's ends.

@@ -29,11 +29,8 @@ class Pyramid:
 
     def __init__(self, mean_band: bool = False) -> None:
         self._mean_band = mean_band
-        self._x = Growing(np.float64)
-        self._mean = Growing(np.float64)
-        self._low = Growing(np.float64)
-        self._high = Growing(np.float64)
-        self._points = Columns(*[self._x.view()] * 4)
+        self._table = np.empty((4, 0))  # what is written never changes, so views can be handed out
+        self._points = Columns(*self._table)
         self._levels: list[Growing] = []  # rows of mean, low, high, first x and last x
         self._summarised = 0
 
@@ -51,12 +48,14 @@ class Pyramid:
     def extend(self, new: Columns) -> None:
         if not len(new.x):
             return
-        for column, values in zip((self._x, self._mean, self._low, self._high), new, strict=True):
-            column.extend(values)
-        self._points = Columns(
-            self._x.view(), self._mean.view(), self._low.view(), self._high.view()
-        )
-        if len(self) - self._summarised > _BACKLOG:
+        known, size = len(self), len(self) + len(new.x)
+        if size > self._table.shape[1]:
+            # Spare room from the start, or a live curve's next point would copy it all again.
+            self._table = np.empty((4, size + (size // 2 if known else size // 64) + 16))
+            self._table[:, :known] = self._points
+        self._table[:, known:size] = new
+        self._points = Columns(*self._table[:, :size])
+        if size - self._summarised > _BACKLOG:
             self._summarise()
 
     def _summarise(self) -> None:
@@ -79,7 +78,8 @@ class Pyramid:
         size = mean.shape[-1]
         if self._mean_band:
             return [(column / size).sum(-1) for column in (mean, low, high)]
-        return [(mean / size).sum(-1), low.min(-1), high.max(-1)]
+        total = np.add.reduce(mean * (1 / size), -1)
+        return [total, np.minimum.reduce(low, -1), np.maximum.reduce(high, -1)]
 
     def log_columns(self, left: float, right: float, pixels: int) -> Columns:
         """As `columns`, for a logarithmic x axis. `left` is above zero."""
@@ -173,7 +173,7 @@ class Pyramid:
         """Cover the points with buckets, splitting those that are wider than two pixels."""
         x, size = points.x, _BASE << depth
         whole = range(-(-first // size), stop // size)
-        if self._summarised < stop:
+        if depth >= len(self._levels) or len(self._levels[depth]) < whole.stop:
             self._summarise()
         if even := self._even_buckets(first, stop, depth, pixel):
             return even
