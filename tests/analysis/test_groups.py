@@ -102,6 +102,11 @@ def test_runs_with_no_config_group_by_name():
     assert list(names(list(runs))) == ["PPO", "sac", "dqn-256", "dqn-512"]
 
 
+def test_seeds_with_names_of_their_own_are_called_by_what_the_names_share():
+    runs = [MadeRun(f"Pong__ppo__{n}__170{n}", {"lr": n // 2, "seed": n}) for n in range(4)]
+    assert list(names(runs)) == ["Pong__ppo lr=0", "Pong__ppo lr=1"]
+
+
 def test_a_late_config_counts_and_a_live_edit_does_not():
     runs = [MadeRun("a", {"lr": 1}), MadeRun("b")]
     assert len(names(runs)) == 2

@@ -151,6 +151,7 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
                 painter.setBrush(painting.tinted(theme.accent, 0.15))
                 painter.drawRect(self._box)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for dot_x, dot_y, colour in dots:
+            low, high = frame.x_span
+            for dot_x, dot_y, colour in (dot for dot in dots if low <= dot[0] <= high):
                 place = float(frame.to_x(dot_x)), float(frame.to_y(dot_y))
                 painting.paint_dot(painter, *place, QColor(colour), 3.5)

@@ -141,7 +141,9 @@ def _complete_part(frame: Frame, trace: Trace, pixels: Columns) -> Columns | Non
     """Where a group has all its seeds; None if that is everywhere."""
     if trace.complete is None:
         return None
-    low, high = frame.to_x(np.array(trace.complete)).tolist()
+    (first, last), (left, right) = trace.complete, frame.x_span
+    low, high = frame.to_x(np.clip(trace.complete, left, right)).tolist()
+    low, high = low - (first <= left) + (first > right), high + (last >= right) - (last < left)
     return clipped(pixels, (low, high)) if pixels.x[0] < low or pixels.x[-1] > high else None
 
 

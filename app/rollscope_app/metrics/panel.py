@@ -20,7 +20,7 @@ from rollscope.session.session import Session
 from rollscope.text import one_line, readable
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View, matching
-from rollscope_app.widgets import Label, Panel, column, tooltip
+from rollscope_app.widgets import Label, Panel, ShortLabel, column, row, tooltip
 
 _ROW_HEIGHT, _INDENT, _MOST_DEPTH = 25, 15, 8
 
@@ -52,9 +52,9 @@ def tree_rows(keys: list[str], collapsed: set[str]) -> list[Row]:
         add(key, is_key=True)
     rows, waiting = [], children[""][::-1]
     while waiting:
-        rows.append(row := waiting.pop())
-        if not row.is_key and row.path not in collapsed:
-            waiting += children[row.path][::-1]
+        rows.append(item := waiting.pop())
+        if not item.is_key and item.path not in collapsed:
+            waiting += children[item.path][::-1]
     return rows
 
 
@@ -80,22 +80,22 @@ class _Painter(QStyledItemDelegate):
         return True
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        panel, row = self._panel, self._panel.rows[index.row()]
-        theme, area = panel.view.theme, option.rect.adjusted(6 + _INDENT * row.depth, 0, -6, 0)
+        panel, item = self._panel, self._panel.rows[index.row()]
+        theme, area = panel.view.theme, option.rect.adjusted(6 + _INDENT * item.depth, 0, -6, 0)
         middle = Qt.AlignmentFlag.AlignVCenter
         font = QFont(option.font)
-        font.setWeight(QFont.Weight.Normal if row.is_key else QFont.Weight.DemiBold)
+        font.setWeight(QFont.Weight.Normal if item.is_key else QFont.Weight.DemiBold)
         painter.save()
         if option.state & (QStyle.StateFlag.State_MouseOver | QStyle.StateFlag.State_HasFocus):
             painter.fillRect(option.rect, QColor(theme.raised))
         painter.setFont(font)
         painter.setPen(QColor(theme.muted))
-        value = panel.value_of(row.path) if row.is_key else "+" * (row.path in panel.collapsed)
+        value = panel.value_of(item.path) if item.is_key else "+" * (item.path in panel.collapsed)
         painter.drawText(area, middle | Qt.AlignmentFlag.AlignRight, value)
         metrics = painter.fontMetrics()
         room = area.width() - metrics.horizontalAdvance(value) - 8
-        name = metrics.elidedText(one_line(row.name), Qt.TextElideMode.ElideMiddle, room)
-        painter.setPen(QColor(theme.text if row.is_key else theme.muted))
+        name = metrics.elidedText(one_line(item.name), Qt.TextElideMode.ElideMiddle, room)
+        painter.setPen(QColor(theme.text if item.is_key else theme.muted))
         painter.drawText(area, middle, name)
         painter.restore()
 
@@ -123,7 +123,11 @@ class MetricsPanel(Panel):
         self.tree.setItemDelegate(_Painter(self))
         self.tree.clicked.connect(self._pick)
         self.tree.activated.connect(self._pick)
-        top = column(Label("METRICS", "section"), self.search, margins=(5, 0, 5, 0))
+        self.whose = ShortLabel(style="muted")
+        self.whose.setToolTip("The selected run")
+        top = column(
+            row(Label("METRICS", "section"), None, self.whose), self.search, margins=(5, 0, 5, 0)
+        )
         self.setLayout(column(top, self.tree, margins=(8, 12, 8, 6)))
 
     @property
@@ -142,6 +146,7 @@ class MetricsPanel(Panel):
             elif more:
                 self._model.removeRows(len(self.rows), -more)
         run = self._run
+        self.whose.setText(self.view.name(run) if run else "")
         if (shown := (built, run, run and run.version, self.view.version)) != self._shown:
             self._shown = shown
             self.tree.viewport().update()
@@ -172,9 +177,9 @@ class MetricsPanel(Panel):
         self.view.maximised = None
 
     def _pick(self, index: QModelIndex) -> None:
-        row = self.rows[index.row()]
-        if row.is_key:
-            self.view.show_plot(row.path)
+        item = self.rows[index.row()]
+        if item.is_key:
+            self.view.show_plot(item.path)
         else:
-            self.collapsed.symmetric_difference_update({row.path})
+            self.collapsed.symmetric_difference_update({item.path})
             self.view.touch()

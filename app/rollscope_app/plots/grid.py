@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QPoint, QPointF, QRect, Qt
-from PySide6.QtWidgets import QMenu, QRubberBand, QScrollArea, QWidget
+from PySide6.QtWidgets import QFrame, QMenu, QScrollArea, QWidget
 
 from rollscope.analysis.grouping import Group
 from rollscope_app.charts.readout import Readout
@@ -43,7 +43,7 @@ class PlotGrid:
         self.readout = Readout(self.widget)
         self.menu = fresh_menu(self.widget, lambda menu: fill_menu(self._menu_for, menu))
         self._menu_for = ""
-        self._outline = QRubberBand(QRubberBand.Shape.Rectangle, self._page)
+        self._outline = QFrame(self._page)
         self._outline.hide()
         self._arranged: object = None
         self._kept: object = None
@@ -182,6 +182,8 @@ class PlotGrid:
             if dropped and other != name:
                 move_plot(self._view, self.names, name, self.names.index(other))
         if not dropped:
+            border = f"border: 2px solid {self._view.theme.accent}; border-radius: 8px"
+            self._outline.setStyleSheet(border)
             self._outline.setGeometry(target)
             self._outline.raise_()
             self._outline.show()

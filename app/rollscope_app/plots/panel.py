@@ -84,6 +84,7 @@ class PlotsPanel(Panel):
         PlotForm(self, self.view, self._ranked.of(self.view.shown_runs(self.session)), name).open()
 
     def pop_out(self, name: str) -> None:
+        self.view.closed_plots -= {name}  # a search shows closed plots too
         popout = PopOut(self, self.session, self.view, name, self._fill_menu)
         popout.closed.connect(lambda: self.popouts.remove(popout))
         self.popouts.append(popout)

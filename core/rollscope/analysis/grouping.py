@@ -1,6 +1,8 @@
 """Which runs are seeds of one experiment, and what to call each such group."""
 
+import functools
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,6 +62,8 @@ def stem(name: str) -> str:
 
 def value_text(value: Any) -> str:
     """The same for equal values, such as 1 and 1.0, and different for others."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, float):
         if value.is_integer() and abs(value) < 1e15:
             return str(int(value))
@@ -83,15 +87,12 @@ def group_runs(runs: Sequence[LoadedRun], by: GroupBy) -> list[Group]:
     members: dict[str, list[LoadedRun]] = {}
     shared: dict[str, dict[str, str]] = {}
     for run in runs:
-        fields = _fields(run, by)
-        identity = repr(sorted(fields.items()) or stem(run.name)).encode(errors="replace")
-        key = run.uid if by == "none" else f"group {hashlib.sha256(identity).hexdigest()[:16]}"
+        fields, key = _identity(run, by)
         members.setdefault(key, []).append(run)
         shared[key] = fields
-    stems = {key: {stem(run.name) for run in group} for key, group in members.items()}
     namesakes: dict[str, list[str]] = {}
-    for key, found in stems.items():
-        namesakes.setdefault(min(found), []).append(key)
+    for key, group in members.items():
+        namesakes.setdefault(_common_name(group), []).append(key)
     names = {}
     for base, keys in namesakes.items():
         telling = list(by) if isinstance(by, tuple) else differing([shared[key] for key in keys])
@@ -100,10 +101,10 @@ def group_runs(runs: Sequence[LoadedRun], by: GroupBy) -> list[Group]:
             words = [f"{name.rpartition('.')[2]}={shared[key][name][:24]}" for name in told]
             if len(members[key]) == 1 and not words:
                 names[key] = members[key][0].name
-            elif len(stems[key]) == 1:
-                names[key] = " ".join([base, *words])
             else:
-                names[key] = " ".join(words) or f"{base} and others"
+                names[key] = (
+                    " ".join([base, *words]).strip() or f"{members[key][0].name} and others"
+                )
     groups: dict[str, Group] = {}
     for key, group in members.items():
         name, number = names[key], 1
@@ -114,10 +115,33 @@ def group_runs(runs: Sequence[LoadedRun], by: GroupBy) -> list[Group]:
     return list(groups.values())
 
 
-def _fields(run: LoadedRun, by: GroupBy) -> dict[str, str]:
+def _common_name(runs: Sequence[LoadedRun]) -> str:
+    """The whole words with which all their names begin."""
+    stems = {stem(run.name) for run in runs}
+    places = zip(*(re.split(r"([-_ /]+)", name) for name in stems), strict=False)
+    shared = itertools.takewhile(lambda words: len(set(words)) == 1, places)
+    return "".join(words[0] for words in shared).strip("-_ /")
+
+
+_identities: WeakKeyDictionary[LoadedRun, tuple[object, dict[str, str], str]] = WeakKeyDictionary()
+
+
+def _identity(run: LoadedRun, by: GroupBy) -> tuple[dict[str, str], str]:
+    """The fields that count, and the key of the group. Kept, because configs can be large."""
     config = settings(run)
-    if by == "config":
-        return {k: value_text(v) for k, v in config.items() if not _OF_ONE_RUN.search(k)}
-    if isinstance(by, tuple):
-        return {name: value_text(config[name]) for name in by if name in config}
-    return {}
+    made_from, fields, key = _identities.get(run, (None, {}, ""))
+    if made_from != (by, run.name, config):
+        if by == "config":
+            names = [name for name in config if not _is_of_one_run(name)]
+        else:
+            names = [name for name in by if name in config] if isinstance(by, tuple) else []
+        fields = {name: value_text(config[name]) for name in names}
+        identity = repr(sorted(fields.items()) or stem(run.name)).encode(errors="replace")
+        key = run.uid if by == "none" else f"group {hashlib.sha256(identity).hexdigest()[:16]}"
+        _identities[run] = (by, run.name, config), fields, key
+    return fields, key
+
+
+@functools.lru_cache(maxsize=10_000)
+def _is_of_one_run(name: str) -> bool:
+    return bool(_OF_ONE_RUN.search(name))

@@ -16,6 +16,7 @@ CENTRES: dict[Centre, str] = {"mean": "mean", "median": "median", "iqm": "interq
 BANDS: dict[Band, str] = {"interval": "95% interval", "std": "std deviation", "range": "min/max"}
 
 MOST_CELLS = 2_000_000  # seeds times places; beyond it, every so-many-th place is taken
+_HUGE = 1.79e308  # still finite when rounded for the read-out
 
 # The 97.5th percentile of Student's t, for 1 to 10 degrees of freedom.
 _T = (12.7062, 4.30265, 3.18245, 2.77645, 2.57058, 2.44691, 2.36462, 2.30600, 2.26216, 2.22814)
@@ -80,7 +81,11 @@ def summarise(ordered: Floats, centre: Centre, band: Band) -> tuple[Floats, Floa
         spread = (np.clip(scaled, kept[0], kept[-1]) - kept[0]).std(axis=0, ddof=1)
         half = _student(len(kept) - 1) * spread * math.sqrt(count) / len(kept)
     with np.errstate(over="ignore"):
-        return middle, np.nan_to_num(middle - half * unit), np.nan_to_num(middle + half * unit)
+        return (
+            middle,
+            np.maximum(middle - half * unit, -_HUGE),
+            np.minimum(middle + half * unit, _HUGE),
+        )
 
 
 def _places(every: list[Floats]) -> Floats:
