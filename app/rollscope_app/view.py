@@ -37,6 +37,7 @@ class _Grouped:
     made_from: object = None
     groups: list[Group] = field(default_factory=list)
     of_run: dict[str, Group] = field(default_factory=dict)
+    filtered: tuple[object, list[LoadedRun]] = field(default_factory=lambda: (None, []))
 
 
 @dataclass
@@ -177,7 +178,12 @@ class View:
             names = (run.name, style.name, self.style(group.key).name if group else "")
             return wanted.accepts("\n".join(names), settings(run), style.tags)
 
-        return list(filter(is_wanted, session.runs)) if wanted.terms else session.runs
+        if not wanted.terms:
+            return session.runs
+        known = self._grouped
+        if (made_from := (known.made_from, wanted, self.styles)) != known.filtered[0]:
+            known.filtered = made_from, list(filter(is_wanted, session.runs))
+        return list(known.filtered[1])
 
     def shown_runs(self, session: Session) -> list[LoadedRun]:
         return [run for run in self.listed_runs(session) if run.uid not in self.hidden_runs]

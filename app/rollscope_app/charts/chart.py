@@ -42,6 +42,7 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
         self._x_labels = x_labels
         self._font = QFont(self.font())
         self._font.setPixelSize(11)
+        self._metrics = QFontMetricsF(self._font)
         self._cursor: tuple[float | None, list[Dot]] = (None, [])
         self._box: QRectF | None = None
 
@@ -79,7 +80,7 @@ class Chart(pg.GraphicsView):  # type: ignore[misc]
         )
         # At a fractional ratio, the edge of a strip would fall inside a pixel.
         old = self.drawing if before and ratio % 1 == 0 else None
-        drawing = yield from lay_out(scene, size, QFontMetricsF(self._font), old)
+        drawing = yield from lay_out(scene, size, self._metrics, old)
         in_place = drawing.changed_from is not None and len(scene.traces) <= _FEW
         if before and drawing.changed_from is not None:
             picture = before if in_place else before.copy()

@@ -127,7 +127,8 @@ def clipped(columns: Columns, span: Span) -> Columns:
 
 
 def in_pixels(frame: Frame, columns: Columns, first: int = 0) -> Columns:
-    return Columns(frame.to_x(columns.x[first:]), *frame.to_y(np.array(columns[1:])[:, first:]))
+    y = frame.to_y(np.array([column[first:] for column in columns[1:]]))
+    return Columns(frame.to_x(columns.x[first:]), y[0], y[1], y[2])
 
 
 def paint_grid(painter: QPainter, frame: Frame, values: list[float], theme: Theme) -> None:
@@ -151,14 +152,14 @@ def paint_band(
     painter: QPainter, frame: Frame, trace: Trace, pixels: Columns, opacity: float, smooth: bool
 ) -> None:
     """Without `smooth` edges it costs a fraction."""
-    painter.setRenderHint(_ANTIALIASING, smooth)
-    painter.setPen(_NO_PEN)
     whole = _complete_part(frame, trace, pixels)
     layers = [(pixels, 1.0)] if whole is None else [(pixels, 0.45), (whole, 0.6)]
     for (x, _, low, high), share in layers:
         if len(x) == 1:
             x, low, high = np.array([x[0] - 1, x[0] + 2]), low.repeat(2), high.repeat(2)
         if smooth:
+            painter.setRenderHint(_ANTIALIASING)
+            painter.setPen(_NO_PEN)
             painter.setBrush(_brush(trace.colour, opacity * share))
             painter.drawPolygon(_polygon(np.append(x, x[::-1]), np.append(high, low[::-1])))
         elif len(x):
@@ -181,20 +182,18 @@ def _fill_columns(
     across = x.astype(np.intp)
     left = int(across[0])
     across -= left
-    if across[-1] >= len(across) * 1.1:  # with gaps to bridge
-        every = np.arange(across[-1] + 1)
-        top, bottom = np.interp(every, across, tops), np.interp(every, across, bottoms)
+    every = np.arange(across[-1] + 1)
+    if across.tobytes() == every.tobytes():  # one for each pixel, as is usual
+        top, bottom = tops, bottoms
     else:
-        before = across.searchsorted(np.arange(across[-1] + 1))
-        top, bottom = tops[before], bottoms[before]
-    np.minimum.at(top, across, tops)
-    np.maximum.at(bottom, across, bottoms)
-    edges = np.maximum(np.minimum((top, bottom), height + 5), -5).round().astype(np.int16)
-    first, stop = int(edges[0].min()), int(edges[1].max())
+        top, bottom = np.interp(every, across, tops), np.interp(every, across, bottoms)
+        np.minimum.at(top, across, tops)
+        np.maximum.at(bottom, across, bottoms)
+    edges = np.rint(np.maximum(np.minimum((top, bottom), height + 5), -5)).astype(np.int16)
+    first, stop = int(np.minimum.reduce(edges[0])), int(np.maximum.reduce(edges[1]))
     if stop > first:
         rows = np.arange(first, stop, dtype=np.int16)[:, None]
-        cells = ((rows >= edges[0]) & (rows < edges[1])).astype(np.uint32)
-        cells *= pixel
+        cells = np.multiply((rows >= edges[0]) & (rows < edges[1]), pixel, dtype=np.uint32)
         painter.drawImage(left, first, QImage(cells.data, len(top), len(rows), _PREMULTIPLIED))
 
 

@@ -7,7 +7,7 @@ curves can be drawn over several frames.
 import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -52,6 +52,7 @@ class Scene:
     heat: tuple[Density, str] | None = None  # with its colour
     on_paper: bool = False
 
+    @cached_property
     def outline(self) -> object:
         """Equal for two scenes that give the same picture, but for the growth of their curves."""
         traces = [
@@ -83,7 +84,7 @@ class Drawing:
 
     def is_like(self, scene: Scene, size: QSizeF) -> bool:
         """Whether `scene` differs from its own only in that curves have grown."""
-        return size == self.size and scene.outline() == self.scene.outline()
+        return size == self.size and scene.outline == self.scene.outline
 
     def frame_of(self, trace: Trace) -> Frame:
         return self.right_frame if trace.right else self.frame

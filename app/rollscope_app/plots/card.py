@@ -66,6 +66,7 @@ class PlotCard(Card):
         self._work: Work[None] | None = None
         self._asked_for: object = None
         self._waited: object = None
+        self._note = ""
         self._drawn: object = None
         self.chart.outgrown.connect(view.touch)
 
@@ -108,11 +109,13 @@ class PlotCard(Card):
         self.content = content = yield from gather(plot, groups, view, curves)
         if axis != view.x_axis:
             return
-        self.note.setText(note_on(content, view))
+        if (note := note_on(content, view)) != self._note:
+            self._note = note
+            self.note.setText(note)
         self.legend.show_keys(metric_keys(content, view.theme), view.theme)
         scene = scene_of(self.key, content, view)
         counts = [len(trace.pyramid) for trace in scene.traces]
-        drawn = scene.outline(), counts, self.chart.size(), self.chart.devicePixelRatioF()
+        drawn = scene.outline, counts, self.chart.size(), self.chart.devicePixelRatioF()
         if drawn != self._drawn:
             yield from self.chart.draw(scene)
             self._drawn = drawn

@@ -79,6 +79,8 @@ class Legend(QWidget):
         self.hide()
 
     def show_keys(self, keys: list[Key], theme: Theme) -> None:
+        if not keys and not self.rows:
+            return
         parent = self.parentWidget()
         assert parent is not None
         rows = in_rows(keys, QFontMetricsF(self._font), parent.width() - 28)[:3]

@@ -52,9 +52,11 @@ class Pyramid:
         if size > self._table.shape[1]:
             # Spare room from the start, or a live curve's next point would copy it all again.
             self._table = np.empty((4, size + (size // 2 if known else size // 64) + 16))
-            self._table[:, :known] = self._points
-        self._table[:, known:size] = new
-        self._points = Columns(*self._table[:, :size])
+            for row, column in enumerate(self._points):
+                self._table[row, :known] = column
+        for row, column in enumerate(new):
+            self._table[row, known:size] = column
+        self._points = _as_columns(self._table[:, :size])
         if size - self._summarised > _BACKLOG:
             self._summarise()
 
@@ -145,8 +147,9 @@ class Pyramid:
             grown = np.concatenate([grown[:, :-1], end], axis=1)
         # The last column may have held a bucket that began before its pixel.
         at = len(old.x) - 1
-        grown[2:, at] = min(grown[2, at], old.low[at]), max(grown[3, at], old.high[at])
-        return Columns(*grown)
+        grown[2, at] = min(grown[2, at], old.low[at])
+        grown[3, at] = max(grown[3, at], old.high[at])
+        return _as_columns(grown)
 
     def _even_buckets(
         self, first: int, stop: int, depth: int, pixel: float
@@ -209,6 +212,10 @@ class Pyramid:
         begins, sizes = begins[order], np.concatenate(counts)[order]
         mean, low, high = np.concatenate(rows)[order].T
         return Columns((x[begins] + x[begins + sizes - 1]) / 2, mean, low, high), sizes
+
+
+def _as_columns(table: Floats) -> Columns:
+    return Columns(table[0], table[1], table[2], table[3])  # unpacking an array is much slower
 
 
 def _pixel(left: float, right: float, pixels: int) -> float:

@@ -86,9 +86,10 @@ class Ema(Smoother):
         decay = _decay(weight)[:size]
         blocks *= decay[::-1] * (1 - weight)
         blocks.cumsum(axis=1, out=blocks)
-        carried = np.concatenate([[self._biased], blocks[:-1, -1]])
+        carried = np.empty((len(blocks), 1))
+        carried[0], carried[1:] = self._biased, blocks[:-1, -1:]
         blocks /= decay[::-1]
-        blocks += carried[:, None] * (decay * weight)
+        blocks += carried * (decay * weight)
         smoothed = blocks.ravel()[:count]
         self._biased = float(smoothed[-1])
         # The bias is below rounding once weight ** n is.
