@@ -75,11 +75,13 @@ class _Run(LoadedRun):
         self.version += 1
 
 
-def _median_ms(frame: Callable[[int], None], count: int) -> float:
+def _median_ms(frames: Iterator[None], count: int) -> float:
+    """`frames` yields before and after the work of each, so that its checks are not timed."""
     costs = []
-    for number in range(count + 2):
+    for _ in range(count + 2):
+        next(frames)
         began = time.process_time()
-        frame(number)
+        next(frames)
         costs.append(time.process_time() - began)
     return statistics.median(costs[2:]) * 1e3
 
@@ -107,23 +109,22 @@ def _our_frames(points: int) -> tuple[float, float]:
         QApplication.processEvents()
         return [card.chart for card in panel.grid.cards.values()]
 
-    def live(number: int) -> None:
-        for run in runs:
-            run.grow(_NEW)
-        last = points + (number + 1) * _NEW - 1
-        assert [c.x[-1] > last - points / 100 for chart in draw() for _, c in chart.drawn] == [
-            1
-        ] * 48
-
-    def pan(number: int) -> None:
-        for run in runs:
-            run.grow(_NEW)
-        view.zoom(_KEYS[0], span := _window_of(number, points), None)
-        assert [chart.frame.x_span for chart in draw()] == [span] * 12
+    def frames(panning: bool) -> Iterator[None]:
+        for number in itertools.count():
+            for run in runs:
+                run.grow(_NEW)
+            yield
+            if panning:
+                view.zoom(_KEYS[0], _window_of(number, points), None)
+            charts = draw()
+            yield
+            counts = [count for chart in charts for count in chart.drawing.counts]
+            assert counts == [len(runs[0][_KEYS[0]])] * 48
+            assert not panning or {c.frame.x_span for c in charts} == {_window_of(number, points)}
 
     draw()
     assert not any(chart.viewport().visibleRegion().isEmpty() for chart in draw())
-    costs = _median_ms(live, 30), _median_ms(pan, 30)
+    costs = _median_ms(frames(False), 30), _median_ms(frames(True), 30)
     panel.shut_down()
     panel.close()
     return costs
@@ -142,20 +143,20 @@ def _stock_frames(points: int) -> tuple[float, float]:
 
     sizes = itertools.count(points, _NEW)
 
-    def live(_: int) -> None:
-        size = next(sizes)
-        for curve, line in curves:
-            curve.setData(x[:size], line[:size])
-        QApplication.processEvents()
+    def frames(panning: bool) -> Iterator[None]:
+        for number, size in enumerate(sizes):
+            yield
+            if panning:
+                plots[0].setXRange(*_window_of(number, points), padding=0)
+            for curve, line in curves:
+                curve.setData(x[:size], line[:size])
+            QApplication.processEvents()
+            yield
 
-    def pan(number: int) -> None:
-        plots[0].setXRange(*_window_of(number, points), padding=0)
-        live(number)
-
-    live_cost = _median_ms(live, 5)
+    live_cost = _median_ms(frames(False), 5)
     for plot in plots[1:]:
         plot.setXLink(plots[0])
-    costs = live_cost, _median_ms(pan, 5)
+    costs = live_cost, _median_ms(frames(True), 5)
     widget.close()
     return costs
 

@@ -210,13 +210,18 @@ def paint_line(
             painter.drawPolyline(line)
             continue
         # Hairlines side by side give the weight of a wider pen, at a fraction of its cost.
-        ratio = painter.device().devicePixelRatioF()
-        count = max(round(width * ratio), 1)
-        apart = (width - 1 / ratio) / max(count - 1, 1)
-        start = 0.5 - apart * (count - 1) / 2
-        for number in range(count):
-            line.translate(apart if number else start, apart if number else start)
+        for across, down in _shifts(width, painter.device().devicePixelRatioF()):
+            line.translate(across, down)
             painter.drawPolyline(line)
+
+
+@functools.cache
+def _shifts(width: float, ratio: float) -> list[tuple[float, float]]:
+    """From each hairline to the next. They lie on a circle around the pixel's centre."""
+    count = max(round(width * ratio), 1)
+    turns = np.exp(1j * np.pi * (0.3 + 2 * np.arange(count) / count))
+    places = 0.5 + 0.5j + turns * 0.65 * (width - 1 / ratio)
+    return [(shift.real, shift.imag) for shift in np.diff(places, prepend=0).tolist()]
 
 
 def paint_dots(

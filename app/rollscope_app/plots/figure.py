@@ -1,5 +1,6 @@
 """Plots as a figure for a paper: light, with labelled axes and a legend. Any thread may draw."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -134,8 +135,11 @@ class Figure:
             self._paint(pdf, 10.0)
         elif not self.image().save(buffer, "PNG"):  # type: ignore[call-overload]
             raise OSError("the picture is too large")
+        data = bytes(buffer.data().data())
+        if kind == "svg":  # a reader may lack our font
+            data = re.sub(rb'( font-family="[^"]*)"', rb'\1, Helvetica, Arial, sans-serif"', data)
         with replacing(path) as draft:
-            draft.write_bytes(buffer.data().data())
+            draft.write_bytes(data)
 
     def _keys(self) -> list[Key]:
         seeds: dict[tuple[str, str], set[int]] = {}

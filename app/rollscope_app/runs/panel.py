@@ -114,6 +114,7 @@ class RunsPanel(Panel):
         self._chosen_key = ""
         self._accent = ""
         self.grouping = MenuButton(partial(fill_grouping, self, session, view), "Group the runs")
+        self.grouping.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the Run menu has it too
         self.filter = QLineEdit(placeholderText="Filter by name or lr<1e-3")
         self.filter.textChanged.connect(lambda text: setattr(view, "run_filter", text))
         self.problem = Label(style="error")
@@ -176,7 +177,7 @@ class RunsPanel(Panel):
             self._accent = view.theme.accent
             self.grouping.setStyleSheet(
                 f"QPushButton {{ color: {self._accent}; background: transparent; border: none; "
-                "padding: 0; font-size: 11px; } QPushButton:focus { text-decoration: underline; } "
+                "padding: 0; font-size: 11px; } "
                 "QPushButton::menu-indicator { width: 0; image: none; }"
             )
 
