@@ -34,6 +34,7 @@ from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
 
 _TICK_MILLISECONDS = 20
+_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 45, 2.0  # waking up is most of what an idle window costs
 _CALM_SECONDS = 0.25  # text that follows the data changes no faster than it can be read
 
 
@@ -43,6 +44,7 @@ class Window(QMainWindow):
         super().__init__()
         self.settings = Settings()
         self.session, self.view = Session(), View(theme_name=self.settings.theme)
+        self.view.restore(self.settings.layout)
         self.feed = LiveFeed(self.session, listen, places.received_runs())
         self.commands = Commands(self.session, self.feed.receiver)
         self.config = ConfigPanel(self.session, self.view, self.commands)
@@ -76,7 +78,7 @@ class Window(QMainWindow):
         self.restoreGeometry(QByteArray.fromBase64(self.settings.geometry.encode()))
         self._theme_name = ""
         self._seen: tuple[object, ...] = (None, None, None)
-        self._calm_until = 0.0
+        self._calm_until = self._idle_from = 0.0
         self._calm_is_behind = False
         self._timer = QTimer(self, interval=_TICK_MILLISECONDS)
         self._timer.timeout.connect(self.tick)
@@ -122,6 +124,11 @@ class Window(QMainWindow):
         is_calm_due = now >= self._calm_until
         if seen == self._seen and not (self._calm_is_behind and is_calm_due):
             return
+        if seen[:2] != self._seen[:2]:
+            self._idle_from = now + _IDLE_SECONDS
+        pace = _TICK_MILLISECONDS if now < self._idle_from else _IDLE_TICK_MILLISECONDS
+        if pace != self._timer.interval():
+            self._timer.setInterval(pace)
         by_user, self._seen = seen[0] != self._seen[0], seen
         if self._theme_name != self.view.theme_name:
             self._apply_theme()
@@ -170,6 +177,7 @@ class Window(QMainWindow):
             return
         self._timer.stop()
         self.settings.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
+        self.settings.layout = self.view.layout()
         self.files.shut_down()
         self.feed.close()
         self.launches.let_go()
