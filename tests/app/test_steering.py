@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from PySide6.QtCore import Qt
 
 import rollscope
@@ -87,7 +88,6 @@ def test_several_runs_each_answer_for_themselves_and_can_be_compared(window, scr
 
 
 def test_the_demo_is_launched_steered_paused_and_stopped(window):
-    torch = pytest.importorskip("torch")
     Path("ppo.yaml").write_text("env: CartPole-v1\nnum_workers: 0\nevaluation_interval: null\n")
     opened(window, Path("ppo.yaml"))
     panel, bar = show_config(window), window.steering
@@ -97,7 +97,7 @@ def test_the_demo_is_launched_steered_paused_and_stopped(window):
     click(window, window.config_menu.launch_dialog.launch_button)
     (process,) = window.launches.processes
     try:
-        run = wait_until(lambda: panel.subject.run, timeout=150)
+        run = wait_until(lambda: panel.subject and panel.subject.run, timeout=150)
         wait_until(lambda: "train/lr" in run)
         click(window, bar.pause_button)
         wait_until(lambda: bar.state.text() == "Paused")

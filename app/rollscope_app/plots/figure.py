@@ -230,8 +230,3 @@ class Figure:
         if text := self._metrics.elidedText(one_line(text), Qt.TextElideMode.ElideMiddle, room):
             painter.setPen(QColor(ink))
             painter.drawText(centre + QPointF(-self._metrics.horizontalAdvance(text) / 2, 4), text)
-
-
-def save_figure(path: Path, session: Session, view: View) -> None:
-    """Write the plots that `view` shows. Raises OSError or LoadError."""
-    Figure(session, view).save(path)

@@ -13,7 +13,6 @@ from rollscope.session.journal_run import JournalRun
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Progress, Session
 from rollscope_app.config.files import KINDS, ConfigFiles
-from rollscope_app.plots.figure import save_figure
 from rollscope_app.view import View
 from rollscope_app.window.settings import Settings
 
@@ -99,25 +98,6 @@ class Files:
             self._settings.remember(path)
 
         self._write(path, partial(self._session.write, path), saved)
-
-    def ask_export_csv(self) -> None:
-        def export(path: Path) -> None:
-            from rollscope.session.csv_export import write_csv
-
-            self._write(path, partial(write_csv, path, self._view.shown_runs(self._session)))
-
-        self._ask_target("Export the points", "CSV (*.csv)", "csv", export)
-
-    def ask_export_picture(self) -> None:
-        def export(path: Path) -> None:
-            try:
-                save_figure(path, self._session, self._view)
-            except (OSError, LoadError) as error:
-                self._written(path, None, error)
-            else:
-                self._written(path, None, None)
-
-        self._ask_target("Export the plots", "PNG (*.png)", "png", export)
 
     def remove(self, runs: list[LoadedRun]) -> None:
         """Take runs that have ended out of the session. Their files stay."""
