@@ -11,7 +11,8 @@ def readable(value: float, digits: int = 4) -> str:
     """471.2, 344k, 3e-4."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
-    value = float(f"{value:.{digits}g}")
+    if abs(value) < 1e308:  # or rounding might give infinity
+        value = float(f"{value:.{digits}g}")
     if 1e4 <= abs(value) < 1e15 or (digits < 4 and 1e3 <= abs(value) < 1e15):
         scale, prefix = next(pair for pair in _PREFIXES if abs(value) >= pair[0])
         return f"{value / scale:.{digits}g}{prefix}"

@@ -63,6 +63,50 @@ def test_the_programs_own_handler_still_runs(script, handler):
     assert (loaded().state, loaded()["pending"].value.tolist()) == ("stopped", [2.0])
 
 
+def test_a_later_handler_that_calls_ours_does_not_end_the_program(script):
+    trainer = script("""
+        run, told = rollscope.init(), []
+        earlier = signal.signal(signal.SIGTERM, lambda *a: (told.append(1), earlier(*a)))
+        os.kill(os.getpid(), signal.SIGTERM)
+        run.log({"checkpoint": len(told)}, step=5)
+    """)
+    trainer.done()
+    assert (loaded().state, loaded()["checkpoint"].value.tolist()) == ("stopped", [1])
+
+
+def test_a_crash_is_recorded_while_exit_still_waits_for_a_child(script):
+    trainer = script("""
+        import multiprocessing
+        run = rollscope.init()
+        reader, writer = multiprocessing.Pipe()
+        def wait():
+            writer.close()
+            reader.poll(None)
+        multiprocessing.get_context("fork").Process(target=wait).start()
+        print("ready")
+        1 / 0
+    """)
+    trainer.line()
+    wait_until(lambda: loaded().state == "failed")
+    assert trainer.poll() is None
+
+
+def test_a_signal_handler_that_publishes_inside_a_publish_doubles_nothing(script):
+    script("""
+        with rollscope.init() as run:
+            signal.signal(signal.SIGALRM, lambda *_: run.log("x", 1.0, step=0) or told.append(1))
+            told = []
+            run.log("x", 0.0, reduce="sum")
+            signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+            for step in range(10_000):
+                run.log("x", 1.0)
+                run.publish(step)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            run.log("handled", len(told))
+    """).done()
+    assert loaded()["x"].value.sum() == 10_000 + loaded()["handled"].value[0] > 10_000
+
+
 def test_a_program_that_winds_down_after_sigterm_can_still_log(script):
     trainer = script("""
         told = []

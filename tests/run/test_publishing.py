@@ -1,7 +1,9 @@
 import argparse
 import dataclasses
+import enum
 import math
 import pickle
+import sys
 import threading
 
 import numpy as np
@@ -129,6 +131,43 @@ def test_threads_may_log_and_publish_together(run):
     found = loaded(run)
     assert (found["y"].count.sum(), found["n"].value[-1]) == (8000, 8000)
     assert (np.diff(found["n"].value) > 0).all()
+
+
+def test_each_threads_points_keep_the_steps_that_it_gave(run):
+    def work(key, first):
+        for step in range(first, first + 3000):
+            run.log(key, float(step), step=step)
+
+    threads = [threading.Thread(target=work, args=pair) for pair in (("a", 0), ("b", 10**6))]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    found = loaded(run)
+    assert [(found[key].step == found[key].value).sum() for key in "ab"] == [3000, 3000]
+
+
+def test_a_scopes_throughput_runs_from_its_own_last_publish(run):
+    run._clock = lambda: now
+    agent, began = run.scope("agent"), run._restored_at
+    for step in range(1, 4):
+        now = began + step
+        agent.count("steps", 50)
+        assert agent.throughput("steps").since_reduce == pytest.approx(50)
+        agent.publish(step)
+
+
+def test_a_text_enum_is_the_same_key_everywhere(run):
+    key = enum.Enum("Keys", {"LOSS": "loss"}, type=str).LOSS
+    run.log({key: 1.0, "a": {key: 1.0}})
+    run.log(("a", key), 1.0)
+    run.scope("a").log(key, 1.0)
+    assert loaded(run).keys() == ["a/loss", "loss"]
 
 
 def test_logging_after_the_end_warns_once(run, lenient):

@@ -44,17 +44,69 @@ def test_each_key_is_superseded_apart_and_backward_steps_in_one_life_stay():
     assert (only()["a"].step.tolist(), only()["b"].step.tolist()) == ([1, 2, 3], [1, 3, 3, 2])
 
 
-def test_a_counter_that_lies_idle_after_the_resume_does_not_fall():
-    with rollscope.init("ppo") as run:
-        for step in range(1, 11):
-            run.count("episodes")
+def totals(key="env_steps"):
+    return list(zip(only()[key].step.tolist(), only()[key].value.tolist(), strict=True))
+
+
+def test_each_counter_resumes_at_its_own_first_step():
+    def life(steps):
+        with rollscope.init("ppo", resume=True) as run:
+            run.log({"parameters": 5}, step=0)
+            run.count("evaluations")
+            run.publish(steps[0] - 100)
+            for step in steps:
+                run.count("env_steps", 100)
+                run.publish(step)
+
+    life([100, 200, 300])
+    life([300, 400])
+    assert totals() == [(100, 100), (200, 200), (300, 300), (400, 400)]
+
+
+def test_scopes_resume_and_end_at_their_own_steps():
+    def life(steps):
+        run = rollscope.init("ppo", resume=True)
+        agent = run.scope(0)
+        for step in steps:
+            run.log("loss", 1.0)
             run.publish(step)
+            agent.count("steps", 1000)
+            agent.log({"reward": 1.0}, step=step * 1000)
+        agent.log("reward", 2.0)
+        run.finish()
+
+    life([1, 2])
+    life([3])
+    life([])
+    assert totals("0/steps") == [(1000, 1000), (2000, 2000), (3000, 3000)]
+    assert only()["0/reward"].step.tolist() == [1000, 2000, 2000, 3000, 3000, 3001]
+    assert only()["loss"].step.tolist() == [1, 2, 3]
+
+
+def test_work_that_was_cut_short_is_not_counted_twice():
+    with pytest.raises(KeyboardInterrupt), rollscope.init("ppo") as run:  # noqa: PT012
+        run.count("env_steps", 10)
+        run.publish(1)
+        run.count("env_steps", 7)
+        raise KeyboardInterrupt
+    train([2])
+    assert totals() == [(1, 10), (1, 17), (2, 20)]
+
+
+def test_a_former_counter_can_be_logged_as_a_value():
+    train([1])
     with rollscope.init("ppo", resume=True) as run:
-        assert run.peek("episodes") == 10
-        run.log({"eval": 1.0}, step=5)
-        run.count("episodes")
-        run.publish(9)
-    assert only()["episodes"].value.tolist() == [1, 2, 3, 4, 5, 6]
+        run.log("env_steps", 7.0, step=2)
+    assert totals() == [(1, 10), (2, 7)]
+
+
+def test_a_copied_folder_that_was_resumed_apart_is_a_run_of_its_own():
+    train([1], dir="runs/low")
+    shutil.copytree("runs/low", "runs/high")
+    assert len(rollscope.load("runs").runs) == 1
+    train([2], 0.1, dir="runs/low")
+    train([2], 0.9, dir="runs/high")
+    assert [run["y"].value.tolist() for run in rollscope.load("runs").runs] == [[1, 2.9], [1, 2.1]]
 
 
 def test_a_loaded_state_sets_the_counters_and_rates_start_from_it():

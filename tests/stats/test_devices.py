@@ -43,7 +43,7 @@ def test_log_never_reads_and_a_reduce_reads_each_device_once():
     for index in range(100):
         logger.log("loss", far(float(index)))
         logger.log("batch", far([[1.0, math.nan], [2.0, 6.0]]), reduce="max")
-        logger.log("other", far(0.5, Farther), reduce="sum")
+        logger.log("other", [far(0.25, Farther)] * 2, reduce="sum")
         logger.count("dones", far([True, False, True]))
     assert reads == []
     assert logger.reduce() == {"loss": 49.5, "batch": 6, "other": 50, "dones": 200}

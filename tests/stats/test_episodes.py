@@ -114,6 +114,14 @@ def test_each_agent_has_its_own_episodes():
     assert (logger.peek("episode/return"), logger.peek("env_steps")) == (24, 5)
 
 
+def test_an_agent_that_stays_listed_after_its_end_has_one_episode():
+    logger = MetricsLogger()
+    tracker = EpisodeTracker(logger)
+    for step in (1, 2, 3) * 2:
+        tracker.step({"a": 1.0, "b": 1.0}, {"a": True, "b": step == 3})
+    assert episodes(logger) == [(1, 1, 0), (3, 3, 0)] * 2
+
+
 def test_rllibs_all_flag_ends_every_agent():
     logger = MetricsLogger()
     tracker = EpisodeTracker(logger.scope("team"))

@@ -9,10 +9,18 @@ from rollscope.stats.metric import Exact, decode_exact, exact_from
 
 
 class PastCounter:
+    """It leaves out what a life that was cut short published on its way out. That work belongs to
+    a step that was never reached, and will be done again."""
+
     def __init__(self, past: LoadedRun, key: str) -> None:
-        self._series = past[key]
+        series = past[key]
+        is_whole = np.ones(len(series), dtype=bool)
+        for event in past.events:
+            if event.kind in ("stopped", "failed"):
+                is_whole &= (series._segment != event.segment) | (series.time < event.time)
+        self._series = series._select(is_whole)
         self._exact = {
-            item.step: item.payload
+            item.micros: item.payload
             for item in past.current_attachments(key)
             if item.kind == "counter"
         }
@@ -23,7 +31,7 @@ class PastCounter:
         earlier = np.arange(len(steps)) if before is None else np.flatnonzero(steps < before)
         if not len(earlier):
             return 0
-        step, value = int(steps[earlier[-1]]), float(self._series.value[earlier[-1]])
-        if step in self._exact:
-            return decode_exact(self._exact[step].decode())
+        time, value = int(self._series._micros[earlier[-1]]), float(self._series.value[earlier[-1]])
+        if time in self._exact:
+            return decode_exact(self._exact[time].decode())
         return exact_from(value) if math.isfinite(value) else 0

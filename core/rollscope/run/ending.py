@@ -9,14 +9,37 @@ import time
 import traceback
 from multiprocessing.util import Finalize
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from rollscope.run.run import Run
 
 EXIT_SECONDS = 1.5  # with the clean-up around it, an exit stays within 2 s
+_LEAST_SECONDS = 0.1
 
-_signalled_runs: list["Run"] = []
+
+class Saver(Protocol):
+    """A run or a worker, as SIGTERM sees it."""
+
+    def _is_busy_here(self) -> bool: ...
+
+    def _save_for_signal(self, is_fatal: bool, timeout: float) -> None: ...
+
+
+_savers: list[Saver] = []
+_exit_deadline: list[float] = []  # one for all the runs of the process
+
+
+def save_on_sigterm(saver: Saver) -> None:
+    _savers.append(saver)
+    _Handler.install()
+
+
+def stop_saving(saver: Saver) -> None:
+    if saver in _savers:
+        _savers.remove(saver)
+    if not _savers:
+        _Handler.uninstall()
 
 
 def outcome(error: BaseException | None) -> tuple[str, str]:
@@ -25,7 +48,7 @@ def outcome(error: BaseException | None) -> tuple[str, str]:
         return "finished", ""
     if isinstance(error, KeyboardInterrupt):
         return "stopped", "Ctrl-C"
-    if isinstance(error, SystemExit) and _signalled_runs and _signalled_runs[0]._signalled:
+    if isinstance(error, SystemExit) and any(getattr(s, "_signalled", False) for s in _savers):
         return "stopped", "SIGTERM"  # the program's own handler chose the exit code
     return "failed", "".join(traceback.format_exception(error))
 
@@ -39,9 +62,10 @@ class Watch:
         # Unlike atexit, this also runs in a multiprocessing child. Below 0, it runs after the
         # process's own children have been joined, so that their last reports count.
         self._at_exit = Finalize(None, self._exit, exitpriority=-10)
+        # A crash is recorded before that, since joining them may then take for ever.
+        self._at_crash = Finalize(None, self._exit, (True,), exitpriority=1)
         if signals:
-            _signalled_runs.append(run)
-            _Handler.install()
+            save_on_sigterm(run)
 
     def error_in_flight(self) -> BaseException | None:
         """The exception that a `finally` or `except` block is running for."""
@@ -49,20 +73,21 @@ class Watch:
 
     def cancel(self) -> None:
         self._at_exit.cancel()
+        self._at_crash.cancel()
         self._earlier_errors = (None, None)
-        if self._run in _signalled_runs:
-            _signalled_runs.remove(self._run)
-        if not _signalled_runs:
-            _Handler.uninstall()
+        stop_saving(self._run)
 
     def _if_new(self, error: BaseException | None) -> BaseException | None:
         return None if any(error is earlier for earlier in self._earlier_errors) else error
 
-    def _exit(self) -> None:
+    def _exit(self, only_for_error: bool = False) -> None:
         # The interpreter leaves the uncaught exception in sys.last_value, whoever owns excepthook.
         # At a prompt, that is just the last typing mistake.
         uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-        self._run._end(*outcome(self.error_in_flight() or self._if_new(uncaught)), EXIT_SECONDS)
+        state, text = outcome(self.error_in_flight() or self._if_new(uncaught))
+        if state != "finished" or not only_for_error:
+            _exit_deadline[:] = _exit_deadline or [time.monotonic() + EXIT_SECONDS]
+            self._run._end(state, text, max(_exit_deadline[0] - time.monotonic(), _LEAST_SECONDS))
 
 
 class _Handler:
@@ -87,20 +112,26 @@ class _Handler:
             signal.signal(signal.SIGTERM, handler._earlier)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        runs = list(_signalled_runs)
+        runs = list(_savers)
+        # A handler set later may call this one, as it would any callable that it replaced. It has
+        # then taken the place of the default action, and must not be run a second time.
+        is_chained = signal.getsignal(number) is not self
         self._first_tried = self._first_tried or time.monotonic()
         left = self._first_tried + EXIT_SECONDS - time.monotonic()
-        if left > 0 and any(run._is_busy_here() for run in runs):
+        is_busy = any(run._is_busy_here() for run in runs)
+        if is_busy and left > 0 and not is_chained:
             # This thread was interrupted inside the run. Let it get out, and come back.
             _thread.start_new_thread(_signal_again, ())
             return
         self._first_tried = None
         # The default action is not taken for the first process of a container.
-        is_fatal = not callable(self._earlier) and os.getpid() != 1
-        wait = max(left, 0.25)
+        is_fatal = not callable(self._earlier) and not is_chained and os.getpid() != 1
+        wait = 0.25 if is_busy else max(left, 0.25)
         # On other threads, which this one need not wait for if they are stuck.
         savers = [
-            threading.Thread(None, _save, "rollscope signal", (run, is_fatal, wait), daemon=True)
+            threading.Thread(
+                None, run._save_for_signal, "rollscope signal", (is_fatal, wait), daemon=True
+            )
             for run in runs
         ]
         deadline = time.monotonic() + wait + 0.25
@@ -120,16 +151,9 @@ def _signal_again() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _save(run: "Run", is_fatal: bool, timeout: float) -> None:
-    run._note_signal("SIGTERM")
-    if is_fatal:
-        run._end("stopped", "SIGTERM", timeout)
-    else:
-        run._flush(timeout)  # the program may well go on, to save a checkpoint
-
-
 def _after_fork() -> None:
-    _signalled_runs.clear()
+    _savers.clear()
+    _exit_deadline.clear()
     _Handler.uninstall()
 
 

@@ -24,9 +24,10 @@ from rollscope.run.steering import Steerable, Steering
 from rollscope.run.worker import Worker, close_workers_here, worker_for
 from rollscope.run.writers import Writer
 from rollscope.stats.logger import MetricsLogger
-from rollscope.stats.metric import COUNTER, MEAN, Counter, as_float, encode_exact
+from rollscope.stats.metric import COUNTER, MEAN, Counter, Metric, as_float, encode_exact
+from rollscope.stats.report import Settings
 from rollscope.stats.scope import Scope
-from rollscope.stats.values import SCALAR_TYPES, Key, key_name, storable
+from rollscope.stats.values import SCALAR_TYPES, Key, key_name, part_name, storable
 
 _MOST_ROW_SHAPES = 64
 _summary = operator.methodcaller("summary")
@@ -42,8 +43,8 @@ class _RowShape(NamedTuple):
 class RunScope(Scope):
     _logger: "Run"
 
-    def scope(self, prefix: Key) -> "RunScope":
-        return RunScope(self._logger, f"{self._prefix}/{key_name(prefix)}")
+    def scope(self, prefix: Key | int) -> "RunScope":
+        return RunScope(self._logger, f"{self._prefix}/{part_name(prefix)}")
 
     def publish(self, step: int) -> None:
         """Publish this scope's keys alone."""
@@ -75,11 +76,13 @@ class Run(MetricsLogger, Steerable):
         self._reporters: list[weakref.WeakMethod[Callable[[int], None]]] = []
         self._last_reports: set[Callable[[int], None]] = set()  # called before the last publish
         self._step: int | None = None  # of this life's newest publish
+        self._scope_steps: dict[str, int] = {}  # the same for each scope that publishes itself
+        self._publishing = threading.RLock()  # keeps a call's values and its step together
         self._first_step = 0
         self._restored_time = claim.start.time
         self._past_counters: dict[str, PastCounter] = {}
         if claim.past is not None:
-            self._first_step = 0 if claim.past.step is None else claim.past.step + 1
+            self._first_step = max(claim.past.last_steps(), default=-1) + 1  # it hides nothing
             self._past_counters = {key: PastCounter(claim.past, key) for key in claim.past}
             self._seed_counters()
         self._dispatch = Dispatch(writers, self.name, self.path)
@@ -123,9 +126,9 @@ class Run(MetricsLogger, Steerable):
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.path}>"
 
-    def scope(self, prefix: Key) -> RunScope:
+    def scope(self, prefix: Key | int) -> RunScope:
         """A view of this run that puts `prefix/` before every key."""
-        return RunScope(self, key_name(prefix))
+        return RunScope(self, part_name(prefix))
 
     def publish(self, step: int | None = None) -> None:
         """Record one point for each key with new values. Without a step, the last one plus 1."""
@@ -155,7 +158,8 @@ class Run(MetricsLogger, Steerable):
     def finish(self, timeout: float = ending.EXIT_SECONDS) -> None:
         """Publish what is pending and end the run. It is also called at exit.
 
-        Waits up to `timeout` seconds for a slow disk, app or writer.
+        Inside `except` or `finally`, the exception at hand decides the state, as it would in a
+        `with` block. Waits up to `timeout` seconds for a slow disk, app or writer.
         """
         self._end(*ending.outcome(self._watch.error_in_flight()), timeout)
 
@@ -184,25 +188,31 @@ class Run(MetricsLogger, Steerable):
 
     def _after_fork(self) -> None:
         super()._after_fork()
-        self._ending = threading.RLock()
+        self._ending, self._publishing = threading.RLock(), threading.RLock()
         self._refusal = "this is a forked copy of the run; log through run.worker(name)"
 
     def _admit(self) -> None:
         if self._refusal:
             raise ValueError(self._refusal)
 
-    def _log_mapping(
-        self,
-        mapping: Mapping[Any, Any],
-        reduce: str | None,
-        window: float | None,
-        ema_coeff: float | None,
-        step: int | None,
-    ) -> None:
-        is_row = type(step) is int and reduce is None and window is ema_coeff is None
-        if is_row and not self._dispatch and self._publish_row(mapping, step):
+    def _metric(self, name: str, settings: Settings) -> Metric:
+        if settings != COUNTER and name in self._past_counters and name not in self._touched:
+            del self._past_counters[name]  # it was a counter in an earlier life only
+            self.delete(name)
+        return super()._metric(name, settings)
+
+    def _log_at(self, step: int, prefix: str, *call: Any) -> None:
+        if self._is_interrupted():
+            self.log(*call)
             return
-        super()._log_mapping(mapping, reduce, window, ema_coeff, step)
+        with self._publishing:
+            is_row = call[1] is call[2] is call[3] is call[4] is None and isinstance(
+                call[0], Mapping
+            )
+            if not (is_row and not self._dispatch and self._publish_row(call[0], step)):
+                self.log(*call)
+            published = self._record_interval(step, prefix)
+        self._steer(published, prefix)
 
     def _publish_row(self, mapping: Mapping[Any, Any], step: Any) -> bool:
         """The mean of one value is that value: such a row goes to the journal as it is."""
@@ -227,7 +237,6 @@ class Run(MetricsLogger, Steerable):
             except Exception:
                 return False  # the long way says what is wrong
             self._journal.add_row(row)
-        self._publish(step)
         return True
 
     def _row_shape(self, keys: tuple[Any, ...]) -> _RowShape | None:
@@ -241,12 +250,30 @@ class Run(MetricsLogger, Steerable):
         return shape
 
     def _publish(self, step: int, prefix: str = "", steer: bool = True) -> None:
+        if self._is_interrupted():
+            return
+        with self._publishing:
+            published = self._record_interval(step, prefix)
+        if steer:
+            self._steer(published, prefix)
+
+    def _is_interrupted(self) -> bool:
+        """Whether a signal handler is calling from inside a publish. Its values then wait."""
+        publishing: Any = self._publishing
+        return bool(publishing._is_owned() or self._lock._is_owned())  # type: ignore[attr-defined]
+
+    def _steer(self, step: int | None, prefix: str) -> None:
+        if self._steering is not None and step is not None and not prefix:
+            self._steering.serve(step)
+
+    def _record_interval(self, step: int, prefix: str) -> int | None:
+        """Returns the step as an int, or None if nothing could be published."""
         try:
             self._admit()
             step = _whole(step)
         except (TypeError, ValueError) as error:
             self._misused("publish", error)
-            return
+            return None
         for reporter in self._reporters:
             try:
                 if report := reporter():
@@ -255,32 +282,33 @@ class Run(MetricsLogger, Steerable):
                 self._misused("publish", error)
         self._settle_devices()
         with self._lock:
-            self._step = step
+            if prefix:
+                self._scope_steps[prefix] = step
+            else:
+                self._step = step
             if self._past_counters:
                 self._place_counters(step, prefix)
             if taken := self._end_interval(_summary, prefix):
                 self._recorder.record(step, taken)
                 if self._dispatch:
                     self._dispatch.send("write_summaries", step, {m.key: s for m, s in taken})
-        if self._steering is not None and steer and not prefix:
-            self._steering.serve(step)
+        return step
 
     def _seed_counters(self) -> None:
-        """Until the first publish says where the run resumes, counters keep their last total."""
+        """Until its first point says where a counter resumes, it keeps its last total."""
         for key, past in self._past_counters.items():
             self._metric(key, COUNTER).carry(encode_exact(past.total()))
 
     def _place_counters(self, step: int, prefix: str) -> None:
         self._fold_buffers()
-        keys = [key for key in self._past_counters if key.startswith(prefix)]
-        # With counts pending, this step has been done again, and its old counts no longer hold.
-        redone = any(key in self._touched for key in keys)
         placed = []
-        for key in keys:
-            past, counter = self._past_counters.pop(key), self._metrics.get(key)
-            if isinstance(counter, Counter):
-                counter.restored = past.total(before=step if redone else step + 1)
-                self._touched[key] = counter  # its point supersedes the abandoned tail
+        for key, counter in self._touched.items():
+            if (
+                key in self._past_counters
+                and key.startswith(prefix)
+                and isinstance(counter, Counter)
+            ):
+                counter.restored = self._past_counters.pop(key).total(before=step)
                 placed.append(counter)
         self._note_restore(placed)
 
@@ -295,15 +323,28 @@ class Run(MetricsLogger, Steerable):
                 report(self._first_step if self._step is None else self._step)
             except Exception as error:
                 self._misused("publish", error)
+        if self._is_interrupted():
+            return
         self._settle_devices()
+        for prefix in sorted(self._scope_steps, key=len, reverse=True):
+            self._publish(self._scope_steps[prefix], prefix)
         self._fold_buffers()
         if self._touched:
             self._publish(self._first_step if self._step is None else self._step, steer=False)
 
     def _is_busy_here(self) -> bool:
         """Whether a signal has interrupted this thread in the middle of our own work."""
+        if self._is_interrupted():
+            return True
         locks: Any = (self._lock, self._ending, self._journal.lock, self._devices.lock)
         return any(lock._is_owned() for lock in locks)
+
+    def _save_for_signal(self, is_fatal: bool, timeout: float) -> None:
+        self._note_signal("SIGTERM")
+        if is_fatal:
+            self._end("stopped", "SIGTERM", timeout)
+        else:
+            self._flush(timeout)  # the program may well go on, to save a checkpoint
 
     def _note_signal(self, name: str) -> None:
         self._signalled = True
@@ -321,6 +362,8 @@ class Run(MetricsLogger, Steerable):
         with self._ending:
             if self._refusal:
                 return
+            # A resume leaves out what was counted in work that was cut short: see PastCounter.
+            cut_short = None if state == "finished" else now()
             try:
                 if self._inbox is not None:
                     close_workers_here(self._inbox.address, deadline)
@@ -334,12 +377,13 @@ class Run(MetricsLogger, Steerable):
                     state, text = "stopped", "SIGTERM"
                 elif state == "finished" and self._has_seen_stop:
                     state, text = "stopped", "from the app"
-                self._journal.add(End(now(), state, storable(text[-100_000:])), essential=True)
+                end = End(cut_short or now(), state, storable(text[-100_000:]))
+                self._journal.add(end, essential=True)
                 self._journal.begin_closing()
                 self._dispatch.begin_closing()
                 if self._link:
                     self._link.close(deadline)
-                self._journal.close(deadline)
+                self._journal.close(max(deadline, time.monotonic() + min(timeout, 0.25)))
                 self._dispatch.close(deadline)
                 self._watch.cancel()
 

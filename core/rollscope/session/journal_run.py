@@ -107,6 +107,14 @@ class JournalRun(LoadedRun):
         life = self._lives.get(segment)
         return life.reader.size if life else 0
 
+    def last_steps(self) -> list[int]:
+        """Where each key stands, whatever its kind."""
+        return [step for step, _ in self._last.values()]
+
+    def lives(self) -> dict[int, str]:
+        with self._lock:
+            return {index: life.start.life for index, life in self._lives.items() if life.start}
+
     def has_life(self, segment: int, life: str) -> bool:
         """False only if that segment is known here with other contents."""
         start = self._lives[segment].start if segment in self._lives else None
@@ -234,7 +242,9 @@ class JournalRun(LoadedRun):
             info = life.keys.get(number)
             if info is None:
                 life.unreadable_points += len(step)
-            elif self._only_kind in (None, info.kind):
+            elif self._only_kind not in (None, info.kind):
+                self._last[info.name] = int(step[-1]), float(value[-1])
+            else:
                 if (track := self._tracks.get(info.name)) is None:
                     track = self._tracks[info.name] = Track()
                 in_segment = np.full(len(step), segment, dtype=np.int32)

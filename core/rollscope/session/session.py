@@ -90,6 +90,9 @@ class Session:
         """Add a run. Of two versions of one run, the more recent stays, and is returned."""
         with self._lock:
             known = self.find(run.uid)
+            if fork := _fork(known, run):
+                run.uid = f"{run.uid}/{fork}"
+                return self.adopt(run)
             if known is None:
                 self._runs = [*self._runs, run]
             elif _recency(run) > _recency(known):
@@ -200,6 +203,14 @@ class Session:
         self._folders_seen.add(path)
         self.adopt(run)
         return []
+
+
+def _fork(known: LoadedRun | None, run: LoadedRun) -> str | None:
+    """The life in which `run` went its own way, if its folder was copied and resumed apart."""
+    if not (isinstance(known, JournalRun) and isinstance(run, JournalRun)):
+        return None
+    lives = sorted(run.lives().items())
+    return next((life for index, life in lives if not known.has_life(index, life)), None)
 
 
 def _recency(run: LoadedRun) -> tuple[bool, float, bool]:

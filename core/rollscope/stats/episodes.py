@@ -8,7 +8,7 @@ import numpy as np
 
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.scope import Scope
-from rollscope.stats.values import SCALAR_TYPES, as_floats
+from rollscope.stats.values import SCALAR_TYPES, as_floats, part_name
 
 
 class EpisodeTracker:
@@ -35,6 +35,7 @@ class EpisodeTracker:
         """Discard unfinished episodes: all, those in a vector's boolean mask, or some agents'."""
         if which is None:
             self._agents: dict[Hashable, tuple[float, int]] = {}
+            self._ended: set[Hashable] = set()  # while other agents go on
             self._returns: list[float] = []
             self._began: list[int] = []  # the tick before each episode's first step
             self._resetting: list[int] = []
@@ -46,6 +47,7 @@ class EpisodeTracker:
         elif isinstance(which, Iterable):
             for agent in which:
                 self._agents.pop(agent, None)
+                self._ended.discard(agent)
 
     def step(self, reward: Any, terminated: Any, truncated: Any = False) -> None:
         """Take one step: numbers for one environment, arrays for a vector, dicts by agent."""
@@ -126,6 +128,9 @@ class EpisodeTracker:
     ) -> None:
         self._logger.count("env_steps")
         for agent, reward in rewards.items():
+            if agent in self._ended and (terminated.get(agent) or truncated.get(agent)):
+                continue  # some environments go on listing an agent that is done
+            self._ended.discard(agent)
             total, length = self._agents.get(agent, (0.0, 0))
             self._agents[agent] = total + float(reward), length + 1
         for agent in list(self._agents):
@@ -133,9 +138,12 @@ class EpisodeTracker:
             is_over = terminated.get(agent) or terminated.get("__all__")
             if is_over or truncated.get(agent) or truncated.get("__all__"):
                 total, length = self._agents.pop(agent)
-                for logger in (self._logger, self._logger.scope(str(agent))):
+                for logger in (self._logger, self._logger.scope(part_name(agent))):
                     self._log(logger, total, length, not is_over)
                 self._logger.count("episodes")
+                self._ended.add(agent)
+        if not self._agents:
+            self._ended.clear()
 
     def _log(self, logger: MetricsLogger | Scope, total: float, length: int, is_cut: bool) -> None:
         logger.log("episode/return", total, window=self._window)

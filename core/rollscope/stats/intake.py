@@ -92,12 +92,13 @@ class Intake:
                 if len(buffer) >= _FOLD_AT:
                     self._fold_buffers()
                 return
-        if value is None and isinstance(key, Mapping):
-            self._log_mapping(key, reduce, window, ema_coeff, step)
-            return
-        self._log_one(key, value, reduce, window, ema_coeff)
         if step is not None:
-            self._publish(step)
+            self._log_at(step, "", key, value, reduce, window, ema_coeff)
+        elif value is None and isinstance(key, Mapping):
+            for name, item in self._entries(key):
+                self._log_one(name, item, reduce, window, ema_coeff)
+        else:
+            self._log_one(key, value, reduce, window, ema_coeff)
 
     def count(self, key: Key, amount: Any = 1) -> None:
         """Add to a lifetime counter. Integers of any size stay exact."""
@@ -117,24 +118,13 @@ class Intake:
         """A context manager or decorator that logs the seconds each call takes."""
         return Timer(self, key)
 
-    def _publish(self, step: int, prefix: str = "") -> None:
+    def _log_at(self, step: int, prefix: str, *call: Any) -> None:
+        """`log(*call)`, and then publish the keys that start with `prefix`."""
+        self.log(*call)
         self._notices.misuse("step", TypeError("step= publishes, which only a run can do"))
 
     def _admit(self) -> None:
         """Called before a key takes its first value. Subclasses start up or refuse here."""
-
-    def _log_mapping(
-        self,
-        mapping: Mapping[Any, Any],
-        reduce: str | None,
-        window: float | None,
-        ema_coeff: float | None,
-        step: int | None,
-    ) -> None:
-        for key, value in self._entries(mapping):
-            self._log_one(key, value, reduce, window, ema_coeff)
-        if step is not None:
-            self._publish(step)
 
     def _entries(self, mapping: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
         try:
@@ -150,6 +140,10 @@ class Intake:
         window: float | None,
         ema_coeff: float | None,
     ) -> None:
+        if isinstance(value, list | tuple) and value and on_device(value[0]):
+            for item in value:  # one by one, or joining them would wait for the device
+                self._log_one(key, item, reduce, window, ema_coeff)
+            return
         try:
             if type(value) in SCALAR_TYPES:
                 value = float(value)

@@ -12,7 +12,7 @@ from rollscope.stats.metric import Counter, Metric, decode_exact, metric_for, pl
 from rollscope.stats.report import Deliveries, Part, Report
 from rollscope.stats.scope import Scope
 from rollscope.stats.summary import Summary, Throughput
-from rollscope.stats.values import Key, key_name, nest
+from rollscope.stats.values import Key, key_name, nest, part_name
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
@@ -49,8 +49,10 @@ class MetricsLogger(Intake):
         self._reports_made = 0
         self._deliveries = Deliveries()
         self._latest_merge: dict[str, list[Part]] = {}
-        self._restored_at = self._reduced_at = self._clock()
-        self._last_interval: tuple[float, dict[str, float]] = (0.0, {})
+        self._restored_at = self._clock()
+        # By prefix, since a scope ends its intervals apart: when the last one ended, and for the
+        # last that took any time, its seconds and what each key added in it.
+        self._intervals: dict[str, tuple[float, float, dict[str, float]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self._root, self._clock, self.state_dict())
@@ -59,9 +61,9 @@ class MetricsLogger(Intake):
         with self._lock:
             return bool(self._under(key_name(key)))
 
-    def scope(self, prefix: Key) -> Scope:
+    def scope(self, prefix: Key | int) -> Scope:
         """A view of this logger that puts `prefix/` before every key."""
-        return Scope(self, key_name(prefix))
+        return Scope(self, part_name(prefix))
 
     def peek(
         self, key: Key | None = None, default: Any = _REQUIRED, *, latest_merged_only: bool = False
@@ -105,9 +107,10 @@ class MetricsLogger(Intake):
             if amounts is None:
                 raise ValueError(f"{metric.key!r} has no throughput; only counters and sums do")
             now = self._clock()
-            seconds, amount = now - self._reduced_at, amounts[0]
+            ended, last_seconds, last_amounts = self._last_interval(metric.key)
+            seconds, amount = now - ended, amounts[0]
             if seconds <= 0:
-                seconds, amount = self._last_interval[0], self._last_interval[1].get(metric.key, 0)
+                seconds, amount = last_seconds, last_amounts.get(metric.key, 0)
             since_restore = now - self._restored_at
             return Throughput(
                 amount / seconds if seconds > 0 else 0.0,
@@ -213,10 +216,16 @@ class MetricsLogger(Intake):
                     metric.roll()
             except Exception as error:  # a user's reducer; raising here would lose the other keys
                 self._notices.warn((metric.key, type(error)), f"{metric.key!r}: {error!r}")
-        if (now := self._clock()) > self._reduced_at and not prefix:
-            self._last_interval = (now - self._reduced_at, amounts)
-            self._reduced_at = now
+        if (now := self._clock()) > (began := self._last_interval(prefix)[0]):
+            self._intervals[prefix] = (now, now - began, amounts)
         return taken
+
+    def _last_interval(self, key: str) -> tuple[float, float, dict[str, float]]:
+        last: tuple[float, float, dict[str, float]] = (self._restored_at, 0.0, {})
+        for prefix, interval in self._intervals.items():
+            if interval[0] > last[0] and key.startswith(prefix):
+                last = interval
+        return last
 
     def _part_and_value(self, metric: Metric) -> tuple[Part, Any]:
         part = metric.part()

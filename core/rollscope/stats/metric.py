@@ -89,7 +89,15 @@ class Statistic(Metric):
         self._before_interval = 0.0  # summed between the restore and this interval
 
     def fold(self) -> None:
-        values = self.drain()
+        before, values = self._tally, self.drain()
+        try:
+            self._add_list(values)
+        except KeyboardInterrupt:
+            if self._tally is before:
+                self.buffer[:0] = values  # for the run's last publish
+            raise
+
+    def _add_list(self, values: list[float]) -> None:
         tally = tally_few(values, self._is_sum) if len(values) < _FEW else None
         if tally is None:
             self.add(np.frombuffer(struct.pack(f"{len(values)}d", *values)))

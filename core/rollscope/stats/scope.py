@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.stats.intake import Timer
 from rollscope.stats.summary import Summary, Throughput
-from rollscope.stats.values import Key, key_name
+from rollscope.stats.values import Key, part_name
 
 if TYPE_CHECKING:
     from rollscope.stats.logger import MetricsLogger
@@ -22,13 +22,13 @@ class Scope:
         if isinstance(key, tuple):
             return (self._prefix, *key)
         # What is no key stays as it is, for the logger to refuse.
-        return f"{self._prefix}/{key}" if isinstance(key, str) and key else key
+        return self._prefix + "/" + key if isinstance(key, str) and key else key
 
     def __contains__(self, key: Key) -> bool:
         return self._key(key) in self._logger
 
-    def scope(self, prefix: Key) -> "Scope":
-        return type(self)(self._logger, f"{self._prefix}/{key_name(prefix)}")
+    def scope(self, prefix: Key | int) -> "Scope":
+        return type(self)(self._logger, f"{self._prefix}/{part_name(prefix)}")
 
     def log(
         self,
@@ -41,9 +41,10 @@ class Scope:
     ) -> None:
         """`step=` publishes this scope's keys alone, so each scope may count its own steps."""
         scoped = {self._prefix: key} if isinstance(key, Mapping) else self._key(key)
-        self._logger.log(scoped, value, reduce=reduce, window=window, ema_coeff=ema_coeff)
-        if step is not None:
-            self._logger._publish(step, self._prefix + "/")
+        if step is None:
+            self._logger.log(scoped, value, reduce, window, ema_coeff)
+        else:
+            self._logger._log_at(step, self._prefix + "/", scoped, value, reduce, window, ema_coeff)
 
     def count(self, key: Key, amount: Any = 1) -> None:
         self._logger.count(self._key(key), amount)

@@ -22,7 +22,7 @@ SCALAR_TYPES = frozenset(
 def key_name(key: object) -> str:
     """Raises TypeError or ValueError for something that cannot name a metric."""
     if isinstance(key, tuple):
-        key = "/".join(map(str, key))
+        key = part_name(key)
     if not isinstance(key, str):
         raise TypeError(f"a key is text or a tuple, not {type(key).__name__}")
     if not key:
@@ -32,6 +32,13 @@ def key_name(key: object) -> str:
     return storable(key)
 
 
+def part_name(part: object) -> str:
+    """A part of a key, which may be anything, such as an agent's number."""
+    if isinstance(part, tuple):
+        return "/".join(map(part_name, part))
+    return storable(part if isinstance(part, str) else str(part))  # not str() of a text Enum
+
+
 def storable(text: str) -> str:
     """`text` as a plain str that UTF-8 can hold: lone surrogates are spelt out."""
     return str.encode(text, errors="backslashreplace").decode()
@@ -39,7 +46,7 @@ def storable(text: str) -> str:
 
 def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in mapping.items():
-        name = prefix + ("/".join(map(str, key)) if isinstance(key, tuple) else str(key))
+        name = prefix + (key if type(key) is str else part_name(key))
         if isinstance(value, Mapping):
             yield from flatten(value, name + "/")
         else:
