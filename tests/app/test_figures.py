@@ -49,6 +49,11 @@ def test_the_command_draws_a_labelled_vector_figure_with_no_display(runs, comman
     assert found[-1] == "Mean of seeds, shaded: std deviation. Smoothing: EMA 0.5."
 
 
+def test_a_reference_line_belongs_to_the_first_metric(runs, qapp):
+    export(runs, "-o", "f.svg", "-m", "train/a", "-m", "train/a * 2", "--reference", "3 solved")
+    assert texts("f.svg").count("solved") == 1
+
+
 def test_a_pdf_has_one_page_of_vectors_in_the_size_asked_for(runs, qapp):
     assert export(runs, "-o", "figure.pdf", "-m", "train/a", "--size", 5, 3).exit_code == 0
     pdf = Path("figure.pdf").read_bytes()

@@ -126,7 +126,7 @@ def lay_out(
     if old and (y_span, right_span) == (old.frame.y_span, old.right_frame.y_span):
         changed_from = None if scene.log_x else _changed_from(old, drawn, counts)
         return replace(old, scene=scene, drawn=drawn, counts=counts, changed_from=changed_from)
-    y_ticks = partial(scale.log_ticks if scene.log_y else scale.ticks, most_ticks=height / 40)
+    y_ticks = partial(scale.log_ticks if scene.log_y else scale.ticks, most_ticks=height / 32)
     ticks = {"left": _labelled(y_ticks(y_span), scale.labels)}
     ticks["right"] = _labelled(y_ticks(right_span) if on_right else [], scale.labels)
     left = round(max(_LEFT, _widest(ticks["left"], metrics) + 12))

@@ -43,12 +43,16 @@ def view_for(session: Session, options: dict[str, Any]) -> tuple[View, list[str]
         view.band = options["band"] if view.show_band else view.band
     view.centre = options.get("centre", view.centre)
     view.ignore_outliers = options.get("ignore_outliers", view.ignore_outliers)
-    names = [name for text in options.get("metric", ()) for name in _plots(text, keys, view)]
+    asked = [_plots(text, keys, view) for text in options.get("metric", ())]
+    names = [name for plots in asked for name in plots]
     if len(names) > _MOST_PLOTS:
         raise ValueError(f"that is {len(names):,} plots, and {_MOST_PLOTS} is the most")
     names = names or plotted_keys(keys, view)
     for name in names:
         _change(view, name, options, keys)
+    # A level means something for one metric only, and would flatten the others' curves.
+    for name in (asked[0] if asked else names[:1]) if "reference" in options else ():
+        view.change_plot(name, references=typed.read_references(options["reference"]))
     return view, names
 
 
@@ -86,5 +90,3 @@ def _change(view: View, name: str, options: dict[str, Any], keys: list[str]) -> 
             if not colon:
                 raise ValueError(f"--{axis}-range is like 0:500, 0: or :500")
             view.change_plot(name, **{f"{axis}_limits": typed.read_limits(low, high, log)})
-    if "reference" in options:
-        view.change_plot(name, references=typed.read_references(options["reference"]))
