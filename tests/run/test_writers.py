@@ -113,3 +113,14 @@ def test_tensorboard_reads_what_its_writer_wrote_in_both_lives():
     )
     assert b'"lr": 0.5' in events.Tensors("config/text_summary")[0].tensor_proto.string_val[0]
     assert events.Tensors("note/text_summary")[0].tensor_proto.string_val == [b"hello\x1b[2J"]
+
+
+def test_an_event_file_is_written_without_the_seconds_that_importing_torch_takes(script):
+    source = """
+        run = rollscope.init(writers=[rollscope.TensorBoardWriter("board")])
+        run.log({"x": 2.0}, step=1)
+        run.finish(timeout=60)
+        print(sorted({"torch", "tensorboard", "tensorboardX"} & set(sys.modules)))
+    """
+    assert script(source).done() == "[]\n"
+    assert [(e.step, e.value) for e in EventAccumulator("board").Reload().Scalars("x")] == [(1, 2)]

@@ -1,4 +1,4 @@
-"""The protobuf messages of an event file, with the fields that we read.
+"""The protobuf messages of an event file, with the fields that we read or write.
 
 tensorboardX ships them too, but importing it imports torch, which takes seconds.
 """
@@ -9,7 +9,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 # Each field is "number type name". A type with a star repeats; a name with a bar is in the oneof.
 _MESSAGES = {
-    "Event": "1 double wall_time, 2 int64 step, 5 Summary summary",
+    "Event": (
+        "1 double wall_time, 2 int64 step, 3 bytes file_version, 5 Summary summary, "
+        "7 SessionLog session_log"
+    ),
+    "SessionLog": "1 int32 status",
     "Summary": "1 Value* value",
     "Value": (
         "1 string tag, 7 string node_name, 9 Metadata metadata, "
@@ -17,7 +21,10 @@ _MESSAGES = {
     ),
     "Metadata": "1 PluginData plugin_data",
     "PluginData": "1 string plugin_name, 2 bytes content",
-    "Histogram": "1 double min, 2 double max, 6 double* bucket_limit, 7 double* bucket",
+    "Histogram": (
+        "1 double min, 2 double max, 3 double num, 4 double sum, 5 double sum_squares, "
+        "6 double* bucket_limit, 7 double* bucket"
+    ),
     "Tensor": (
         "1 int32 dtype, 2 Shape tensor_shape, 4 bytes tensor_content, 5 float* float_val, "
         "6 double* double_val, 7 int32* int_val, 8 bytes* string_val, 10 int64* int64_val, "
@@ -53,7 +60,12 @@ def _classes(*names: str) -> list[Any]:
         _describe(file.message_type.add(name=name), fields)
     pool = descriptor_pool.DescriptorPool()  # our own, so that no name clashes with TensorBoard's
     pool.Add(file)
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
+    # ML-Agents holds protobuf below 3.21, which has only the factory.
+    class_of = (
+        getattr(message_factory, "GetMessageClass", None)
+        or message_factory.MessageFactory(pool).GetPrototype
+    )
+    return [class_of(pool.FindMessageTypeByName(name)) for name in names]
 
 
 Event, HParams = _classes("Event", "HParams")

@@ -133,12 +133,10 @@ class TensorBoardWriter(Writer):
         self._hidden = [hide] if isinstance(hide, str) else list(hide)
 
     def start(self, name: str, path: Path) -> None:
-        from tensorboardX.event_file_writer import EventsWriter
+        from rollscope.run import event_records  # protobuf, which a run can otherwise do without
 
-        folder = self._dir or path
-        folder.mkdir(parents=True, exist_ok=True)
-        # Its own name has the time in seconds only, so a quick resume would overwrite the file.
-        self._events = EventsWriter(str(folder / "events"), f".{time.time_ns()}")
+        self._records = event_records
+        self._file = event_records.create(self._dir or path)
 
     def write_summaries(self, step: int, summaries: Mapping[str, Summary]) -> None:
         values: list[dict[str, Any]] = []
@@ -150,33 +148,20 @@ class TensorBoardWriter(Writer):
         self._write(step, values)
 
     def write_text(self, step: int, key: str, text: str) -> None:
-        value = {
-            "tag": f"{key}/text_summary",
-            "metadata": {"plugin_data": {"plugin_name": "text"}},
-            "tensor": {
-                "dtype": "DT_STRING",
-                "string_val": [text.encode()],
-                "tensor_shape": {"dim": [{"size": 1}]},
-            },
-        }
         if not _matches(key, self._hidden):
-            self._write(step, [value])
+            self._write(step, [self._records.text_value(key, text)])
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         lines = json.dumps(config, indent=2, ensure_ascii=False).splitlines()
         self.write_text(0, "config", "\n".join(f"    {line}" for line in lines))  # a code block
 
     def close(self) -> None:
-        self._events.close()
+        self._file.close()
 
     def _write(self, step: int, values: list[dict[str, Any]]) -> None:
-        from tensorboardX.proto.event_pb2 import Event
-
         if values:
-            self._events.write_event(
-                Event(wall_time=time.time(), step=step, summary={"value": values})
-            )
-            self._events.flush()
+            self._file.write(self._records.summary(step, time.time(), values))
+            self._file.flush()
 
 
 def _histogram(summary: Summary) -> dict[str, Any]:
