@@ -1,0 +1,124 @@
+"""The event file beside a SummaryWriter's journal."""
+
+import contextlib
+import importlib
+import threading
+from collections import deque
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rollscope.errors import reason
+from rollscope.notices import Notices
+from rollscope.run import event_records
+from rollscope.run.ending import EXIT_SECONDS
+
+_WRITE_SECONDS = 0.25
+_MOST_WAITING_BYTES = 64 << 20
+_LIBRARIES = ("torch.utils.tensorboard.writer", "tensorboardX.writer")
+
+
+class EventOutput:
+    """Takes records from any thread, and writes them on its own.
+
+    It also has the methods of TensorBoard's EventFileWriter, so that the calls which we leave to
+    torch go into the same file: TensorBoard's Python reader follows only one file in a folder.
+    """
+
+    def __init__(self, folder: Path, suffix: str) -> None:
+        self._folder, self._suffix = folder, suffix
+        self._waiting: deque[bytes | threading.Event] = deque()
+        self._waiting_bytes = 0  # approximate, since threads race for it
+        self._notices = Notices()
+        self._wake = threading.Event()
+        self._is_closing = False
+        self._borrowed: Any = None
+        self._file: BinaryIO | None = None
+        self._thread = threading.Thread(target=self._serve, name="rollscope events", daemon=True)
+
+    def begin(self) -> None:
+        try:
+            self._file = event_records.create(self._folder, self._suffix)
+        except OSError as error:
+            self._failed(error)
+        self._thread.start()
+
+    def add(self, record: bytes) -> None:
+        if self._waiting_bytes > _MOST_WAITING_BYTES:
+            self._notices.warn("behind", f"the event file in {self._folder} misses some points")
+        elif not self._is_closing:
+            self._waiting_bytes += len(record) + 40
+            self._waiting.append(record)
+
+    def add_event(self, event: Any) -> None:
+        self.add(event_records.framed(event.SerializeToString()))
+
+    def get_logdir(self) -> str:
+        return str(self._folder)
+
+    def flush(self) -> None:
+        """Wait, for a bounded time, until all so far is with the OS."""
+        if self._thread.is_alive():
+            self._waiting.append(written := threading.Event())
+            self._wake.set()
+            written.wait(EXIT_SECONDS)
+
+    def close(self) -> None:
+        """Waits for the disk. The run calls it on a thread that it need not wait for."""
+        self._is_closing = True
+        self._wake.set()
+        if self._borrowed is not None:
+            borrowed, self._borrowed = self._borrowed, None
+            for writer in (borrowed.all_writers or {}).values():
+                if writer.event_writer is not self:  # one that add_scalars made
+                    writer.close()
+        self._thread.join()
+
+    def borrowed(self) -> Any:
+        """torch's or tensorboardX's SummaryWriter, writing into this file. Raises ImportError."""
+        if self._borrowed is None:
+            library = _library()
+            file_writer = library.FileWriter.__new__(library.FileWriter)
+            vars(file_writer).update(event_writer=self, _default_metadata={})
+            writers = {self.get_logdir(): file_writer}
+
+            def use_ours(writer: Any) -> Any:
+                writer.file_writer, writer.all_writers = file_writer, writers
+                return file_writer
+
+            subclass = type("Borrowed", (library.SummaryWriter,), {"_get_file_writer": use_ours})
+            self._borrowed = subclass(self.get_logdir(), filename_suffix=self._suffix)
+        return self._borrowed
+
+    def _serve(self) -> None:
+        is_last = False
+        while not is_last:
+            self._wake.wait(_WRITE_SECONDS)
+            self._wake.clear()
+            is_last, self._waiting_bytes = self._is_closing, 0
+            items = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            self._write(b"".join([item for item in items if type(item) is bytes]))
+            for item in items:
+                if isinstance(item, threading.Event):
+                    item.set()
+        if self._file is not None:
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+    def _write(self, data: bytes) -> None:
+        try:
+            if data and self._file is not None:
+                self._file.write(data)
+                self._file.flush()
+        except OSError as error:
+            self._failed(error)
+
+    def _failed(self, error: OSError) -> None:
+        cause = f"cannot write an event file in {self._folder}: {reason(error)}. Training goes on"
+        self._notices.warn("failed", cause)
+
+
+def _library() -> Any:
+    for name in _LIBRARIES:
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(name)
+    raise ImportError("only TensorBoard shows this; pip install tensorboardX to write it")

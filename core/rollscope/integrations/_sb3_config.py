@@ -1,0 +1,125 @@
+"""A Stable-Baselines3 model's settings as a config, and live edits as changes to the model."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+import torch
+from stable_baselines3.common import utils
+
+from rollscope.integrations._feed import _plain_fields
+from rollscope.run.steering import Refusal
+
+# Each live field, its help, and the model's attributes that carry it.
+_KNOBS = {
+    "learning_rate": ("Of every optimizer", ("learning_rate", "lr_schedule")),
+    "ent_coef": (
+        "The weight of the entropy bonus",
+        ("ent_coef", "ent_coef_tensor", "ent_coef_optimizer", "log_ent_coef"),
+    ),
+    "clip_range": ("How far the probability ratio may move from 1", ("clip_range",)),
+}
+_NOT_SETTINGS = ("env", "policy", "verbose", "tensorboard_log")
+
+
+class Knobs:
+    """The settings that can change while a model trains."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.first = {
+            name: _shown(value)
+            for name in _KNOBS
+            if (value := getattr(model, name, None)) is not None
+        }
+        self.names = list(self.first)
+        self._first_attributes = {
+            name: {key: vars(model)[key] for key in _KNOBS[name][1] if key in vars(model)}
+            for name in self.names
+        }
+
+    def turn(self, changes: Mapping[str, Any]) -> None:
+        """Raises Refusal. A field's first value brings back its schedule or automatic tuning."""
+        for name in filter(changes.__contains__, self.names):
+            value = changes[name]
+            if value == self.first[name]:
+                vars(self._model).update(self._first_attributes[name])
+            elif isinstance(value, str) or not math.isfinite(value):
+                raise Refusal(f"{name} must be a finite number, not {value!r}")
+            elif name == "clip_range" and value <= 0:
+                raise Refusal("clip_range must be above 0")
+            elif name == "learning_rate" and value < 0:
+                raise Refusal("learning_rate must be 0 or more")
+            else:
+                self._set(name, float(value))
+
+    def _set(self, name: str, value: float) -> None:
+        """Both what `train` reads and what `save` keeps, so that a loaded model has it too."""
+        model = self._model
+        setattr(model, name, _constant(value) if name == "clip_range" else value)
+        if name == "learning_rate":
+            model.lr_schedule = _constant(value)  # which overwrites the optimizers' at each update
+        elif name == "ent_coef" and hasattr(model, "ent_coef_optimizer"):  # SAC and its kin
+            model.ent_coef_tensor = torch.tensor(value, device=model.device)
+            model.ent_coef_optimizer = model.log_ent_coef = None
+
+
+def name_of(model: Any) -> str:
+    return "_".join(filter(None, (type(model).__name__, _env_id(model))))
+
+
+def config_of(model: Any, knobs: Knobs, extra: Any) -> pydantic.BaseModel:
+    """The constructor's arguments as the model holds them, after the fields of `extra`."""
+    names = (
+        name
+        for kind in type(model).__mro__[:-1]
+        if kind is type(model) or not inspect.isabstract(kind)
+        for name in inspect.signature(kind).parameters
+    )
+    own = {
+        "algorithm": type(model).__name__,
+        "policy": type(model.policy).__name__,
+        "env": _env_id(model),
+        "n_envs": model.n_envs,
+        "total_timesteps": model._total_timesteps,
+        **{n: vars(model)[n] for n in names if n in vars(model) and n not in _NOT_SETTINGS},
+        "device": str(model.device),
+    }
+    values = _plain_fields(own) | _plain_fields({} if extra is None else extra) | knobs.first
+    # A class, because a field of a plain dict that starts as a schedule could take no number.
+    fields: dict[str, Any] = {
+        name: (
+            float if isinstance(first, float) else float | str,
+            pydantic.Field(first, description=_KNOBS[name][0]),
+        )
+        for name, first in knobs.first.items()
+    }
+    settings = pydantic.ConfigDict(extra="allow")
+    kind: type[pydantic.BaseModel] = pydantic.create_model(
+        type(model).__name__, __config__=settings, **fields
+    )
+    return kind(**{str(name): value for name, value in values.items()})
+
+
+def _constant(value: float) -> Any:
+    make = getattr(utils, "FloatSchedule", None) or utils.get_schedule_fn  # before SB3 2.7
+    return make(value)
+
+
+def _shown(value: Any) -> float | str:
+    """A number, `auto`, or a schedule in words that are the same in every process."""
+    if not callable(value):
+        return value if isinstance(value, str) else float(value)
+    inner = getattr(value, "value_schedule", value)
+    if type(inner).__name__ == "ConstantSchedule":
+        return float(inner(1.0))
+    return f"schedule {getattr(inner, '__name__', type(inner).__name__)}"
+
+
+def _env_id(model: Any) -> str | None:
+    # Not through get_attr: a spec that does not pickle would kill a SubprocVecEnv's worker.
+    envs = getattr(getattr(model.get_env(), "unwrapped", None), "envs", None)
+    spec = getattr(envs[0], "spec", None) if isinstance(envs, list) and envs else None
+    return getattr(spec, "id", None)

@@ -1,0 +1,86 @@
+"""Lightning and Fabric: `Trainer(logger=RollscopeLogger())`."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rollscope.integrations._feed import Feed
+from rollscope.run import ending
+from rollscope.stats.values import flatten
+
+__all__ = ["RollscopeLogger"]
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import logger as _loggers
+    from lightning.pytorch.utilities import rank_zero as _ranks
+else:
+    # The same code is published under two names. Take the one that the program uses.
+    _is_old_name = "lightning" not in sys.modules and (
+        "pytorch_lightning" in sys.modules or not importlib.util.find_spec("lightning")
+    )
+    _package = "pytorch_lightning" if _is_old_name else "lightning.pytorch"
+    _loggers = importlib.import_module(f"{_package}.loggers.logger")
+    _ranks = importlib.import_module(f"{_package}.utilities.rank_zero")
+
+
+class RollscopeLogger(_loggers.Logger):  # type: ignore[misc]
+    """Records a run on rank 0. `options` go to `rollscope.init`.
+
+    The run ends with `fit`, and a later `fit`, `validate` or `test` resumes it.
+    """
+
+    def __init__(self, name: str = "lightning", **options: Any) -> None:
+        super().__init__()
+        # Lightning stops gracefully on SIGTERM, but first calls any handler that it finds, and
+        # ours would end the process there and then.
+        self._feed = Feed(name, {"signals": False, **options})
+
+    @property
+    def experiment(self) -> Any:
+        """The run; on other ranks, an object that ignores every call."""
+        return self._feed.run if _is_rank_zero() else _loggers.DummyExperiment()
+
+    # Checkpoints go to save_dir/name/version/checkpoints, and so into the run's folder.
+    @property
+    def name(self) -> str:
+        return ""
+
+    @property
+    def version(self) -> str:
+        return ""
+
+    @property
+    def save_dir(self) -> str | None:
+        if self._feed.path is None and _is_rank_zero():
+            self._feed.open()
+        return None if self._feed.path is None else str(self._feed.path)
+
+    @property
+    def log_dir(self) -> str | None:
+        return self.save_dir
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        if _is_rank_zero():
+            for key, value in flatten(metrics):
+                self._feed.anything(key, value, step)
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        if _is_rank_zero():
+            self._feed.configure(params)
+
+    def finalize(self, status: str) -> None:
+        error = sys.exc_info()[1]  # Lightning calls this from its `except` block
+        if status == "finished":  # only when SLURM requeues the job
+            self._feed.finish("stopped", "requeued")
+        elif status != "failed":
+            self._feed.finish("finished")
+        elif type(error).__name__ == "SIGTERMException":
+            self._feed.finish("stopped", "SIGTERM")
+        else:
+            self._feed.finish(*(ending.outcome(error) if error else ("failed", "")))
+
+
+def _is_rank_zero() -> bool:
+    return not getattr(_ranks.rank_zero_only, "rank", 0)

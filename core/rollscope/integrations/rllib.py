@@ -1,0 +1,72 @@
+"""RLlib: `config.callbacks(RollscopeCallback)`."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from rollscope.integrations._feed import Feed
+from rollscope.integrations._ray_results import Results
+
+__all__ = ["RollscopeCallback"]
+
+
+class RollscopeCallback(RLlibCallback):
+    """Records each result of `algorithm.train()`. The run ends with `algorithm.stop()`, or at exit.
+
+    RLlib makes the instances, so give `name` and the options of `rollscope.init` through
+    `functools.partial`. `name` defaults to the algorithm and environment.
+    """
+
+    def __init__(self, name: str | None = None, **options: Any) -> None:
+        super().__init__()
+        # Tune moves a trial into a temporary folder.
+        home = Path(os.environ.get("TUNE_ORIG_WORKING_DIR", ""))
+        self._name = name
+        self._options = options | {"dir": home / Path(options.get("dir", "runs")).expanduser()}
+        Feed("", self._options)  # which checks the options at once
+        # Not started here: every env runner has an instance, as does a checkpoint loaded to play.
+        self._results: Results | None = None
+        self._trial = ""
+
+    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
+        if self._results is None:
+            self._end_with(algorithm)
+        if self._results is None or self._trial != algorithm.trial_id:  # Tune may reuse an actor
+            self._finish()
+            self._trial = algorithm.trial_id
+            self._results = Results(Feed(self._name or _name_of(algorithm), self._options))
+            self._results.feed.configure(result.get("config") or {})
+        self._results.record(result)
+        self._results.feed.flush()
+
+    def on_checkpoint_loaded(self, *, algorithm: Any, **kwargs: Any) -> None:
+        # What follows is a resume: its steps supersede those that were logged past the checkpoint.
+        if self._results is not None:
+            self._finish()
+            self._results = Results(self._results.feed)
+
+    def _end_with(self, algorithm: Any) -> None:
+        """RLlib has no callback for the end, but `stop` calls `cleanup`."""
+        cleanup = algorithm.cleanup
+
+        @functools.wraps(cleanup)
+        def finish_first() -> None:
+            self._finish()
+            cleanup()
+
+        algorithm.cleanup = finish_first
+
+    def _finish(self) -> None:
+        if self._results is not None:
+            self._results.feed.finish()
+
+
+def _name_of(algorithm: Any) -> str:
+    if algorithm.trial_id != "default":
+        return str(algorithm.trial_name)
+    env = algorithm.config.env
+    env_name = env if isinstance(env, str) else getattr(env, "__name__", "")
+    return "_".join(filter(None, (type(algorithm).__name__, env_name)))
