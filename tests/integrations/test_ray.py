@@ -12,6 +12,7 @@ import rollscope
 from rollscope.analysis.rates import counter_rates
 from rollscope.integrations._feed import Feed
 from rollscope.integrations._ray_results import Results
+from rollscope.integrations.rllib import RollscopeCallback
 from rollscope.integrations.tune import RollscopeLoggerCallback
 from tests.integrations.running import EXAMPLES, only_run, points
 
@@ -127,3 +128,12 @@ def test_trials_that_pause_never_start_or_are_cut_short_each_end():
     callback.on_experiment_end([])
     assert states == {"PAUSED": "stopped", "ERROR": "failed", "RUNNING": "running"}
     assert only_run("runs/RUNNING").state == "stopped"
+
+
+def test_a_loaded_checkpoint_supersedes_the_tail():
+    algorithm, callback = SimpleNamespace(cleanup=lambda: None), RollscopeCallback("ppo")
+    for value, algorithm.iteration in enumerate([1, 2, 3, 2]):
+        result = {"training_iteration": algorithm.iteration, "x": value}
+        callback.on_train_result(algorithm=algorithm, result=result)
+    algorithm.cleanup()
+    assert (points(only_run(), "x"), only_run().state) == ([(1, 0), (2, 3)], "finished")

@@ -29,24 +29,21 @@ class RollscopeCallback(RLlibCallback):
         Feed("", self._options)  # which checks the options at once
         # Not started here: every env runner has an instance, as does a checkpoint loaded to play.
         self._results: Results | None = None
-        self._trial = ""
+        self._iteration = 0
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
         if self._results is None:
             self._end_with(algorithm)
-        if self._results is None or self._trial != algorithm.trial_id:  # Tune may reuse an actor
-            self._finish()
-            self._trial = algorithm.trial_id
             self._results = Results(Feed(self._name or _name_of(algorithm), self._options))
             self._results.feed.configure(result.get("config") or {})
-        self._results.record(result)
-        self._results.feed.flush()
-
-    def on_checkpoint_loaded(self, *, algorithm: Any, **kwargs: Any) -> None:
-        # What follows is a resume: its steps supersede those that were logged past the checkpoint.
-        if self._results is not None:
+        elif algorithm.iteration != self._iteration + 1:
+            # A checkpoint was loaded, of which `restore_from_path` tells no callback. As a resume,
+            # what follows supersedes the points that were logged past it.
             self._finish()
             self._results = Results(self._results.feed)
+        self._iteration = algorithm.iteration
+        self._results.record(result)
+        self._results.feed.flush()
 
     def _end_with(self, algorithm: Any) -> None:
         """RLlib has no callback for the end, but `stop` calls `cleanup`."""
@@ -65,8 +62,6 @@ class RollscopeCallback(RLlibCallback):
 
 
 def _name_of(algorithm: Any) -> str:
-    if algorithm.trial_id != "default":
-        return str(algorithm.trial_name)
     env = algorithm.config.env
     env_name = env if isinstance(env, str) else getattr(env, "__name__", "")
     return "_".join(filter(None, (type(algorithm).__name__, env_name)))

@@ -171,7 +171,7 @@ class _Episodes:
             scaler = self._normalizer
             self._returns += scaler.get_original_reward() if scaler else seen["rewards"]
             self._lengths += 1
-        if not np.count_nonzero(dones):
+        if not any(dones.tolist()):  # several times quicker than NumPy for a few flags
             return
         for env in np.flatnonzero(dones):
             info = seen["infos"][env]
