@@ -53,6 +53,5 @@ def test_a_recorders_video_is_kept():
     logger = RollscopeLogger()
     logger.log_video("eval", torch.zeros(1, 5, 3, 16, 16, dtype=torch.uint8), step=3, fps=6)
     logger.experiment.finish(timeout=60)
-    assert [(item.kind, item.step) for item in only_run().every_attachment("eval")] == [
-        ("video", 3)
-    ]
+    (clip,) = only_run().media("eval")
+    assert (clip.step, clip.pixels().shape[1:3]) == (3, (16, 16))

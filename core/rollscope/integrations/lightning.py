@@ -33,9 +33,7 @@ class RollscopeLogger(_loggers.Logger):  # type: ignore[misc]
 
     def __init__(self, name: str = "lightning", **options: Any) -> None:
         super().__init__()
-        # Lightning stops gracefully on SIGTERM, but first calls any handler that it finds, and
-        # ours would end the process there and then.
-        self._feed = Feed(name, {"signals": False, **options})
+        self._feed = Feed(name, options)
 
     @property
     def experiment(self) -> Any:
