@@ -64,6 +64,9 @@ class RollscopeCallback(BaseCallback):
         config = _sb3_config.config_of(model, knobs, self._extra)
         self._run = self._feed.open(config=config, live=live)
         self._run.on_change(knobs.turn)
+        self._uncounted, self._n_envs = 0, model.n_envs
+        self._run._before_publish(self._count_steps)
+        self._run._last_reports.add(self._count_steps)
         self._output = _Output(self, model.start_time)
         self.logger.output_formats.append(self._output)
         self._publish()  # on a resume, this puts the counters back to the checkpoint's step
@@ -75,21 +78,30 @@ class RollscopeCallback(BaseCallback):
         self._time("learn")  # SB3 has no hook around `train`, which runs until the next rollout
 
     def _on_step(self) -> bool:
-        run = self.run
+        # Most steps take no further call: after torch has emptied the caches, each costs dearly.
+        self._uncounted += 1
+        seen, run = self.locals, self._run
+        assert run is not None
         if run._refusal:  # the user has finished it, or SIGTERM has
             return True
-        run.count("env_steps", self.model.n_envs)
         try:
-            self._episodes.step(run, self.locals)
+            if not self._episodes.is_monitored or True in seen["dones"].tolist():
+                self._episodes.step(run, seen)
         except Exception as error:
             self._feed.misused("episodes", error)
-        if run._steering is not None and run._steering._waiting:
+        steering = run._steering
+        if steering is not None and steering._waiting:
             self._time(None)  # a pause is no rollout time
             self._publish()
             self._time("rollout")
         elif time.monotonic() >= self._due:
             self._publish()
-        return not run.should_stop
+        return not (steering is not None and steering.is_stopping and run.should_stop)
+
+    def _count_steps(self, step: int) -> None:
+        uncounted, self._uncounted = self._uncounted, 0
+        if uncounted:
+            self.run.count("env_steps", uncounted * self._n_envs)
 
     def _on_training_end(self) -> None:
         self._time(None)
@@ -159,26 +171,26 @@ class _Episodes:
         self._is_whole = np.full(model.n_envs, model.num_timesteps == 0)
         try:
             env = model.get_env()
-            self._is_monitored = is_vecenv_wrapped(env, VecMonitor) or any(
+            self.is_monitored = is_vecenv_wrapped(env, VecMonitor) or any(
                 env.env_is_wrapped(Monitor)
             )
         except (NotImplementedError, AttributeError):  # an adapter for a batched simulator
-            self._is_monitored = False
+            self.is_monitored = False
 
     def step(self, run: Run, seen: Mapping[str, Any]) -> None:
         dones = seen["dones"]
-        if not self._is_monitored:
+        if not self.is_monitored:
             scaler = self._normalizer
             self._returns += scaler.get_original_reward() if scaler else seen["rewards"]
             self._lengths += 1
-        if not any(dones.tolist()):  # several times quicker than NumPy for a few flags
+        if True not in dones.tolist():  # several times quicker than NumPy for a few flags
             return
         for env in np.flatnonzero(dones):
             info = seen["infos"][env]
             if (episode := info.get("episode")) is not None:
-                self._is_monitored = True
+                self.is_monitored = True
                 _log_episode(run, episode["r"], episode["l"], info)
-            elif not self._is_monitored and self._is_whole[env]:
+            elif not self.is_monitored and self._is_whole[env]:
                 _log_episode(run, self._returns[env], self._lengths[env], info)
             self._returns[env], self._lengths[env], self._is_whole[env] = 0.0, 0, True
 
