@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rollscope.config import ConfigError as ConfigError
     from rollscope.errors import LoadError as LoadError
     from rollscope.integrations.gymnasium import track_episodes as track_episodes
+    from rollscope.integrations.summary_writer import SummaryWriter as SummaryWriter
     from rollscope.run.run import Run as Run
     from rollscope.run.start import init as init
     from rollscope.run.writers import ConsoleWriter as ConsoleWriter
@@ -44,6 +45,7 @@ _HOMES = {
     "Series": "session.series",
     "Session": "session.session",
     "Summary": "stats.summary",
+    "SummaryWriter": "integrations.summary_writer",
     "TensorBoardWriter": "run.writers",
     "Writer": "run.writers",
     "init": "run.start",

@@ -9,6 +9,7 @@ from rollscope.link.address import LinkError, socket_path
 from rollscope.notices import Notices
 from rollscope.run.claim import claim
 from rollscope.run.config_copy import given
+from rollscope.run.own_folder import OwnFolder
 from rollscope.run.run import Run
 from rollscope.run.writers import Writer
 from rollscope.stats.values import LONGEST_KEY, storable
@@ -52,4 +53,5 @@ def init(
     name = storable(str(name))[:LONGEST_KEY] or "run"
     run_id = None if id is None else storable(str(id))[:LONGEST_KEY]
     parent = Path(dir).expanduser().absolute()
-    return Run(claim(parent, name, run_id, resume), settings, address, writers, signals, control)
+    taken = dir.claim(name) if isinstance(dir, OwnFolder) else claim(parent, name, run_id, resume)
+    return Run(taken, settings, address, writers, signals, control)
