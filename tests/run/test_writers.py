@@ -124,3 +124,12 @@ def test_an_event_file_is_written_without_the_seconds_that_importing_torch_takes
     """
     assert script(source).done() == "[]\n"
     assert [(e.step, e.value) for e in EventAccumulator("board").Reload().Scalars("x")] == [(1, 2)]
+
+
+@pytest.mark.parametrize("values", [[0.1 + 0.2, 0.3], [1e20, 1e20], [-1e150, 1e150]])
+def test_any_range_of_values_makes_a_histogram(values):
+    with rollscope.init(writers=[rollscope.TensorBoardWriter("board")]) as run:
+        run.log("return", values, window=100, step=1)
+        run.finish(timeout=60)
+    (event,) = EventAccumulator("board", {"histograms": 0}).Reload().Histograms("return_hist")
+    assert sum(event.histogram_value.bucket) == 2

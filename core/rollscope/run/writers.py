@@ -166,7 +166,11 @@ class TensorBoardWriter(Writer):
 
 def _histogram(summary: Summary) -> dict[str, Any]:
     assert summary._values is not None
-    counts, edges = np.histogram(summary._values, bins=30 if summary.max > summary.min else 1)
+    # Edges of our own: NumPy refuses to divide a range that is as narrow as a rounding error.
+    shares = np.linspace(0, 1, 31)
+    inner = np.clip(summary.min * (1 - shares) + summary.max * shares, summary.min, summary.max)
+    edges = np.array([summary.min, *np.unique(inner[1:])])
+    counts = np.histogram(summary._values, edges)[0]
     return {
         "min": summary.min,
         "max": summary.max,
