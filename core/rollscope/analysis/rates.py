@@ -1,13 +1,23 @@
 """How fast a loaded run's counters grow."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollscope.analysis.key_names import return_key
 from rollscope.arrays import Floats
-from rollscope.session.run import LoadedRun
+from rollscope.session.run import Event, LoadedRun
 
 NOW_SECONDS = 5.0
+STEPS = "steps"  # stands in for a counter in a run that counts none
+
+_COUNTS_STEPS = re.compile(r"(^|/)(steps|.*(env_?steps|timesteps|global_step|frames)[^/]*)$")
+_STEP_TARGETS = (
+    *("total_steps", "total_timesteps", "total_env_steps", "num_env_steps", "total_frames"),
+    *("max_steps", "n_timesteps", "num_timesteps", "timesteps_total"),
+)
 
 
 class Rates(NamedTuple):
@@ -17,6 +27,7 @@ class Rates(NamedTuple):
     now: float
     since_restore: float
     over_time: tuple[Floats, Floats]
+    began: float = 0.0  # the time of the restore
 
 
 def counter_rates(run: LoadedRun, key: str, now: float | None = None) -> Rates:
@@ -27,18 +38,86 @@ def counter_rates(run: LoadedRun, key: str, now: float | None = None) -> Rates:
     series = run[key]
     began, base = _origin(run, key, int(series._segment[-1]))
     own = (series._segment == series._segment[-1]) & (series.time >= began)
+    own &= np.isfinite(series.value)
     if not own.any():  # restored, and not published since
-        return Rates(base, 0.0, 0.0, (np.empty(0), np.empty(0)))
-    # The system clock may be set back.
-    times = np.maximum.accumulate(np.concatenate([[began], series.time[own]]))
-    totals = np.concatenate([[base], series.value[own]])
+        return Rates(base, 0.0, 0.0, (np.empty(0), np.empty(0)), began)
+    times = np.concatenate([[began], series.time[own]])
+    return _rates(times, np.concatenate([[base], series.value[own]]), now)
+
+
+def step_rates(run: LoadedRun, now: float | None = None) -> Rates | None:
+    """How fast the step itself grows. None without two points that have times. Raises LoadError."""
+    if (key := step_key(run)) is None:
+        return None
+    series = run[key]
+    own = (series._segment == series._segment[-1]) & np.isfinite(series.time)
+    steps = np.maximum.accumulate(series.step[own]).astype(np.float64)
+    return _rates(series.time[own], steps, now) if len(steps) > 1 else None
+
+
+def counters(run: LoadedRun) -> list[str]:
+    """The run's own counters, those of environment steps first."""
+    keys = [k for k in run if not k.startswith("workers/") and run.info(k).kind == "counter"]
+    return sorted(keys, key=lambda key: (key != "env_steps", not counts_steps(key), "/" in key))
+
+
+def counts_steps(key: str) -> bool:
+    return bool(_COUNTS_STEPS.search(key.lower()))
+
+
+def step_key(run: LoadedRun) -> str | None:
+    """A key whose points tell when each step was reached."""
+    keys = [key for key in run if not key.startswith(("system/", "workers/"))]
+    plain = (key for key in keys if not key.lower().startswith(("eval", "test", "hparam")))
+    return return_key(keys) or next(plain, None) or next(iter(keys), None)
+
+
+def target_of(key: str, config: Mapping[Any, Any]) -> float | None:
+    """What the config says that this counter will reach, at any depth."""
+    name = key.rpartition("/")[2]
+    names = (f"total_{name}", f"max_{name}", *(_STEP_TARGETS if counts_steps(key) else ()))
+    level = [config]
+    while level:
+        for value in (fields.get(name) for name in names for fields in level):
+            if isinstance(value, int | float) and 1 < value < 1e300:
+                return float(value)
+        # An environment's own max_steps is the length of an episode.
+        level = [
+            inner
+            for fields in level
+            for field, inner in fields.items()
+            if isinstance(inner, dict) and not str(field).startswith(("env", "eval"))
+        ]
+    return None
+
+
+def recent_rate(rates: Rates, seconds: float) -> float:
+    """Over about the last `seconds`: steadier than the rate now, to tell the time left by."""
+    ends, values = rates.over_time
+    recent = ends >= ends[-1] - seconds if len(ends) else np.empty(0, bool)
+    lengths = np.diff(ends, prepend=0.0)[recent]
+    rate = _rate(float(values[recent] @ lengths), float(lengths.sum()))
+    return rate if rate > 0 else rates.now
+
+
+def life_began(run: LoadedRun) -> float:
+    return max([run.started, *(event.time for event in run.events if event.kind == "resume")])
+
+
+def worker_of(restart: Event) -> str:
+    return str(restart.data.get("worker", "")) if isinstance(restart.data, dict) else ""
+
+
+def _rates(times: Floats, totals: Floats, now: float | None) -> Rates:
+    times = np.maximum.accumulate(times)  # the system clock may be set back
+    began, base = float(times[0]), float(totals[0])
     last, end = float(totals[-1]), float(times[-1])
     first = max(int(np.searchsorted(times, end - NOW_SECONDS, side="right")) - 1, 0)
     usual_gap = (end - times[first]) / max(len(times) - 1 - first, 1)
     rate_now = _rate(last - totals[first], end - times[first])
     if now is not None and _is_overdue(now - end, usual_gap):
         rate_now, end = 0.0, now
-    return Rates(last, rate_now, _rate(last - base, end - began), _over_time(times, totals))
+    return Rates(last, rate_now, _rate(last - base, end - began), _over_time(times, totals), began)
 
 
 def step_rate(run: LoadedRun, now: float) -> float:
@@ -73,7 +152,7 @@ def _rate(amount: float, seconds: float) -> float:
 
 def _over_time(times: Floats, totals: Floats) -> tuple[Floats, Floats]:
     # Intervals of a second or more: shorter ones show the timing of publishes, not of work.
-    cell = max(1.0, float(times[-1] - times[0]) / 2_000)
+    cell = max(1.0, float(times[-1] - times[0]) / 300)
     cells = np.floor((times - times[0]) / cell)
     ends = np.concatenate([[0], np.flatnonzero(np.diff(cells)) + 1])
     if len(ends) == 1 and times[-1] > times[0]:

@@ -9,6 +9,7 @@ import zmq
 from rollscope.link.address import LinkError, private_folder
 from rollscope.link.waker import Waker
 from rollscope.notices import Notices
+from rollscope.run.roster import Roster
 from rollscope.run.worker import Envelope
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import COUNTER, TIMER
@@ -22,9 +23,10 @@ _NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 class Inbox:
     """Merges reports into `run` on a thread of its own. If it cannot listen, it warns."""
 
-    def __init__(self, run: MetricsLogger, life: str, listen: bool) -> None:
+    def __init__(self, run: MetricsLogger, life: str, listen: bool, roster: Roster) -> None:
         self.address = "/nowhere"
         self._run = run
+        self._roster = roster
         self._notices = Notices()
         self._closing = False
         self._thread: threading.Thread | None = None
@@ -77,7 +79,11 @@ class Inbox:
             except (msgspec.MsgspecError, ValueError) as error:
                 self._notices.warn("unreadable", f"a worker's report could not be read: {error}")
                 continue
-            reports.append(_with_own_share(envelope))
+            self._roster.hear(
+                envelope.worker, envelope.source, envelope.number, envelope.parts, envelope.vitals
+            )
+            if envelope.parts:
+                reports.append(_with_own_share(envelope))
             receipts.append((sender, envelope.receipt))
         if reports:
             self._run.merge(*reports)

@@ -1,6 +1,6 @@
 """Turning a run's summaries into journal records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rollscope.stats.summary import Summary
 _STORED_VALUES = 501  # a histogram with more is stored as quantiles
 _STORED_PERCENTS = np.linspace(0, 100, 201)
 _EXACT_IN_FLOAT = 2**53
+_LAST = Settings("last")
 
 
 class Recorder:
@@ -25,8 +26,15 @@ class Recorder:
 
     def packed_keys(self, metrics: Sequence[Metric]) -> bytes:
         """The keys' numbers. Those that are new are announced in the journal."""
+        return self._packed([(metric.key, metric.settings) for metric in metrics])
+
+    def record_plain(self, step: int, values: Mapping[str, float]) -> None:
+        """Single values that no logger holds."""
+        keys = self._packed([(key, _LAST) for key in values])
+        self._journal.add_row((step, now(), keys, points.pack_values(list(values.values())), None))
+
+    def _packed(self, wanted: list[tuple[str, Settings]]) -> bytes:
         numbers = self._numbers
-        wanted = [(metric.key, metric.settings) for metric in metrics]
         if unknown := [key for key in wanted if key not in numbers]:
             new = dict(enumerate(unknown, len(numbers)))
             self._journal.add(Keys({n: _info(*key) for n, key in new.items()}), essential=True)

@@ -51,6 +51,20 @@ class Mark(NamedTuple):
     kind: str
     step: int
     label: str
+    time: float = 0.0
+
+
+class Alert(NamedTuple):
+    """What a rule has found. `time` is in seconds since 1970, or NaN in a log with no times."""
+
+    rule: str
+    subject: str  # tells it from the rule's other alerts in this run, and never changes
+    step: int | None
+    time: float
+    title: str
+    seen: str
+    advice: str
+    key: str = ""  # whose plot shows it
 
 
 class Snapshot(NamedTuple):
@@ -74,6 +88,7 @@ class LoadedRun:
         self.pace: tuple[tuple[float, int], ...] = ()  # a few recent times, with their steps
         self.points_read = 0
         self.version = 0  # grows with every change
+        self.alerts: tuple[Alert, ...] = ()  # kept up by an AlertWatch, where there is one
         self._lock = threading.RLock()
         self._keys: dict[str, KeyInfo] = {}
         self._tracks: dict[str, Track] = {}
@@ -139,10 +154,11 @@ class LoadedRun:
         return False
 
     def marks(self) -> list[Mark]:
-        """What every plot of this run marks: resumes, and changes to the config."""
+        """What every plot of this run marks: resumes, changes to the config, and alerts."""
+        alerts = [Mark("alert", a.step, a.title, a.time) for a in self.alerts if a.step is not None]
         with self._lock:
-            return [
-                Mark(e.kind, e.step, "resumed" if e.kind == "resume" else e.text)
+            return alerts + [
+                Mark(e.kind, e.step, "resumed" if e.kind == "resume" else e.text, e.time)
                 for e in self._events
                 if e.step is not None and (e.kind == "resume" or (e.kind == "config" and e.text))
             ]
@@ -165,6 +181,18 @@ class LoadedRun:
         with self._lock:
             return Snapshot(track.current(), track.superseded, track.generation)
 
+    def glance(self, key: str) -> Snapshot:
+        """A snapshot that leaves a series on disk if that is where it is. Raises LoadError."""
+        if self.is_in_memory(key):
+            return self.snapshot(key)
+        track = Track()
+        track.extend(self.every_point(key))
+        return Snapshot(track.current(), track.superseded, track.generation)
+
+    def may_hold_nonfinite(self, key: str) -> bool:
+        """False where that is known without reading the series."""
+        return True
+
     def every_point(self, key: str) -> Series:
         """Superseded points too."""
         with self._lock:
@@ -177,6 +205,13 @@ class LoadedRun:
     def every_attachment(self, key: str) -> list[Attached]:
         with self._lock:
             return sorted(self._attached.get(key, ()), key=lambda item: item.segment)
+
+    def attachments_after(self, key: str, count: int) -> list[Attached]:
+        """All but the first `count`, in the order in which they came."""
+        with self._lock:
+            if key in self._attached:
+                return self._attached[key][count:]
+        return self.every_attachment(key)[count:]
 
     def current_attachments(self, key: str) -> list[Attached]:
         items = self.every_attachment(key)

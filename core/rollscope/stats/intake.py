@@ -5,7 +5,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ContextDecorator
 from itertools import compress
 from typing import Any
 
@@ -15,6 +14,7 @@ from rollscope.stats.devices import DeviceQueue
 from rollscope.stats.metric import COUNTER, TIMER, Metric, metric_for
 from rollscope.stats.reducers import settings_from
 from rollscope.stats.report import Settings
+from rollscope.stats.timing import Timer, TimerTree
 from rollscope.stats.values import (
     SCALAR_TYPES,
     Key,
@@ -39,6 +39,7 @@ class Intake:
         self._clock = clock
         self._notices = Notices()
         self._lock = threading.RLock()
+        self._timers = TimerTree()
         self._forget()
         _alive.add(self)
 
@@ -58,6 +59,7 @@ class Intake:
     def _after_fork(self) -> None:
         """In a forked child: the pending values are the parent's, and its lock may be held."""
         self._lock = threading.RLock()
+        self._timers = TimerTree()
         self._forget()
 
     def log(
@@ -114,7 +116,7 @@ class Intake:
         if len(buffer) >= _FOLD_AT:
             self._fold_buffers()
 
-    def timer(self, key: Key) -> "Timer":
+    def timer(self, key: Key) -> Timer:
         """A context manager or decorator that logs the seconds each call takes."""
         return Timer(self, key)
 
@@ -271,22 +273,6 @@ class Intake:
         named = Misuse(f"{key!r:.200}: {error}")
         named.__cause__ = error
         self._notices.misuse((f"{key!r:.200}", type(error)), named)
-
-
-class Timer(ContextDecorator):
-    def __init__(self, logger: Intake, key: Key) -> None:
-        self._logger = logger
-        self._key = key
-        self._starts: list[float] = []
-
-    def _recreate_cm(self) -> "Timer":
-        return Timer(self._logger, self._key)  # a decorated function may run on many threads
-
-    def __enter__(self) -> None:
-        self._starts.append(self._logger._clock())
-
-    def __exit__(self, *_: object) -> None:
-        self._logger._timed(self._key, self._logger._clock() - self._starts.pop())
 
 
 _alive: "weakref.WeakSet[Intake]" = weakref.WeakSet()

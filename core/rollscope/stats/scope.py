@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rollscope.stats.intake import Timer
 from rollscope.stats.summary import Summary, Throughput
+from rollscope.stats.timing import Timer
 from rollscope.stats.values import Key, part_name
 
 if TYPE_CHECKING:

@@ -1,0 +1,83 @@
+"""Reading a run's pulses, and comparing its workers between two of them."""
+
+import re
+from statistics import median_high
+from typing import NamedTuple
+
+from rollscope.journal import pulse
+from rollscope.journal.pulse import Pulse, WorkerPulse
+from rollscope.session.run import Attached
+
+_FEWEST_REPORTS = 5  # with fewer, a worker that counts in bursts may only be between two of them
+_DIGITS = re.compile(r"\d+")
+
+
+class Beat(NamedTuple):
+    time: float
+    step: int
+    segment: int
+    pulse: Pulse
+
+
+class Pace(NamedTuple):
+    """Of one worker. `ratio` is its speed over its peers' median, or None if that cannot be told.
+
+    Speed is work per second inside timers where there are timers, because workers that wait for
+    each other all have the same rate.
+    """
+
+    rate: float
+    ratio: float | None = None
+    peers: int = 0
+    is_waited_for: bool = False
+
+
+def beat_of(item: Attached) -> Beat | None:
+    found = pulse.decode(item.payload) if item.kind == pulse.KIND else None
+    return found and Beat(item.micros / 1e6, item.step, item.segment, found)
+
+
+class _Stretch(NamedTuple):
+    name: str
+    work: float
+    seconds: float
+    busy: float
+    reports: int
+
+
+def paces(before: Pulse, after: Pulse) -> dict[str, Pace]:
+    """Peers share a counter, and a name but for its digits: rollout-0, rollout-1."""
+    earlier = {worker.name: worker for worker in before.workers}
+    found: dict[str, Pace] = {}
+    families: dict[tuple[str, str], list[_Stretch]] = {}
+    for worker in after.workers:
+        old = earlier.get(worker.name) or WorkerPulse(worker.name, measured=before.seconds)
+        work, seconds = max(worker.work - old.work, 0.0), worker.measured - old.measured
+        found[worker.name] = Pace(work / seconds if seconds > 0 else 0.0)
+        is_steady = worker.name in earlier and old.restarts == worker.restarts
+        if is_steady and worker.state == old.state == "running" and worker.counter and seconds > 0:
+            own = _Stretch(
+                worker.name, work, seconds, worker.busy - old.busy, worker.reports - old.reports
+            )
+            families.setdefault((_DIGITS.sub("", worker.name), worker.counter), []).append(own)
+    for family in families.values():
+        if len(family) > 1 and median_high(own.reports for own in family) >= _FEWEST_REPORTS:
+            found |= _compared(family)
+    return found
+
+
+def _compared(family: list[_Stretch]) -> dict[str, Pace]:
+    usual_rate = median_high(own.work / own.seconds for own in family)
+    usual_load = median_high(own.busy / own.seconds for own in family)
+    usual_speed = median_high(own.work / own.busy if own.busy > 0 else 0.0 for own in family)
+    found = {}
+    for own in family if usual_rate > 0 else ():
+        rate = own.work / own.seconds
+        ratio, is_waited_for = rate / usual_rate, False
+        # Timers around a sliver of the work say little about its speed.
+        if own.busy > 0.2 * own.seconds and usual_speed > 0:
+            by_timers = own.work / own.busy / usual_speed
+            is_waited_for = ratio > 0.85 and own.busy / own.seconds > 1.2 * usual_load
+            ratio = min(ratio, by_timers)
+        found[own.name] = Pace(rate, ratio, len(family) - 1, is_waited_for)
+    return found

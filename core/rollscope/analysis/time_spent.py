@@ -1,0 +1,132 @@
+"""Where a run's time goes, from its timers, and the sentence that says what holds it back."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.analysis.pulses import Pace
+from rollscope.journal.pulse import Lane, Pulse
+from rollscope.session.run import LoadedRun
+from rollscope.text import plural
+
+Path = tuple[str, ...]
+
+TRAINER, WORKERS = "Trainer", "Workers"
+_MOST_THREADS = 3
+
+
+class Slice(NamedTuple):
+    """Time in a timer and in none inside it. The empty path is the untimed rest."""
+
+    path: Path
+    share: float  # of all the time, 0 to 1
+    is_rest: bool  # of a timer that has others inside it
+
+    @property
+    def label(self) -> str:
+        if not self.path:
+            return "untimed"
+        names = [
+            key.removeprefix(f"{outer}/")
+            for outer, key in zip(("", *self.path), self.path, strict=False)
+        ]
+        return " · ".join(names + ["other"] * self.is_rest)
+
+
+class Bar(NamedTuple):
+    name: str
+    slices: list[Slice]  # their shares add up to 1
+
+    def share(self, path: Path) -> float:
+        """Of a timer, with all that is inside it."""
+        return sum(s.share for s in self.slices if s.path[: len(path)] == path)
+
+
+def bars_between(before: Pulse, after: Pulse) -> list[Bar]:
+    earlier = {lane.name: lane for lane in before.threads}
+    seconds = after.seconds - before.seconds
+    bars = [
+        _bar(lane.name, _since(earlier.get(lane.name), lane), seconds) for lane in after.threads
+    ]
+    bars = [bar for bar in bars if len(bar.slices) > 1]
+    bars.sort(key=lambda bar: (bar.name != "MainThread", bar.slices[-1].share))
+    bars = [b._replace(name=TRAINER) if b.name == "MainThread" else b for b in bars[:_MOST_THREADS]]
+    if lane := after.workers_lane:
+        seconds = lane.seconds - (before.workers_lane.seconds if before.workers_lane else 0.0)
+        bars.append(_bar(WORKERS, _since(before.workers_lane, lane), seconds))
+    return [bar for bar in bars if len(bar.slices) > 1]
+
+
+def bars_of_series(run: LoadedRun, began: float, end: float) -> list[Bar]:
+    """For timers that no pulse tells of. Only their keys show which is inside which."""
+    keys = {k for k in run if run.info(k).kind == "timer" and not k.startswith("workers/")}
+    spent = {}
+    for key in sorted(keys):
+        series = run[key]
+        inside = (series.time > began) & (series.time <= end)
+        parts = key.split("/")
+        outers = ("/".join(parts[:n]) for n in range(1, len(parts) + 1))
+        path = tuple(outer for outer in outers if outer in keys)
+        spent[path] = float(np.nansum(series.value[inside] * series.count[inside]))
+    bar = _bar(TRAINER, spent, end - began)
+    return [bar] if len(bar.slices) > 1 else []
+
+
+def _since(before: Lane | None, after: Lane) -> dict[Path, float]:
+    earlier = dict(before.spent) if before else {}
+    return {path: seconds - earlier.get(path, 0.0) for path, seconds in after.spent}
+
+
+def _bar(name: str, spent: Mapping[Path, float], seconds: float) -> Bar:
+    inside: dict[Path, list[Path]] = {}
+    for path, own in spent.items():
+        if path and len(path) < 50 and 1e-6 < own < np.inf:
+            inside.setdefault(path[:-1], []).append(path)
+
+    def slices(path: Path, share: float, whole: float) -> list[Slice]:
+        inner = inside.get(path, [])
+        timed = sum(spent[each] for each in inner)
+        whole = max(whole, timed)  # tasks that run side by side can add up to more
+        found = [s for p in inner for s in slices(p, share * spent[p] / whole, spent[p])]
+        return [*found, Slice(path, share * (1 - timed / whole), bool(inner))]
+
+    return Bar(name, slices((), 1.0, seconds) if 0 < seconds < np.inf else [])
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def bottleneck(bars: list[Bar], slow: Mapping[str, Pace]) -> str:
+    """One sentence, or none if there are neither timers nor slow workers."""
+    clauses = [_largest(bars[0])] if bars else []
+    if slow:
+        name, pace = min(slow.items(), key=lambda item: item[1].ratio or 0.0)
+        clause = f"{name} runs at {pace.ratio:.2f}× the median worker's speed"
+        if pace.is_waited_for:
+            others = "other waits" if pace.peers == 1 else f"other {pace.peers:,} wait"
+            clause += f", and the {others} for it"
+        elif len(slow) > 1:
+            clause += f", the slowest of {plural(len(slow), 'straggler')}"
+        clauses.append(clause)
+    elif len(bars) > 1 and bars[-1].name == WORKERS and bars[-1].slices[-1].share >= 0.5:
+        rest = percent(bars[-1].slices[-1].share)
+        clauses.append(f"the workers spend {rest} of theirs idle or untimed")
+    return "; ".join(clauses) + "." * bool(clauses)
+
+
+def _largest(bar: Bar) -> str:
+    top = max({s.path[:1]: None for s in bar.slices if s.path}, key=bar.share)
+    share, untimed = bar.share(top), bar.slices[-1].share
+    time = "the workers' time" if bar.name == WORKERS else "the time"
+    if untimed > share:
+        return (
+            f"{percent(untimed)} of {time} is outside every timer, more than the "
+            f"{percent(share)} in “{top[0]}”, so time more of the loop"
+        )
+    clause = f"“{top[0]}” takes {percent(share)} of {time}"
+    inner = max((s for s in bar.slices if s.path[:1] == top), key=lambda s: s.share)
+    if len(inner.path) > 1:
+        clause += f", with {percent(inner.share)} in “{inner.path[-1]}”"
+    return clause

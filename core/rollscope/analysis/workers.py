@@ -1,0 +1,92 @@
+"""A run's workers as rows of a table, and their rates over time."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rollscope.analysis.pulses import Beat, Pace
+from rollscope.analysis.pyramid import Columns
+from rollscope.journal.pulse import WorkerPulse
+from rollscope.session.run import LoadedRun
+
+MOST_LINES = 8
+_SLOW_LINES = 3
+
+
+class WorkerRow(NamedTuple):
+    name: str
+    state: str  # running, slow, idle, lost, closed or ended
+    host: str
+    pid: int
+    counter: str
+    rate: float
+    total: float
+    cpu: float | None
+    memory: int
+    restarts: int
+    silence: float  # seconds before now, or before the end of the run
+
+
+class RateLine(NamedTuple):
+    """One worker, or with no name the median of all in a band from slowest to fastest."""
+
+    name: str
+    columns: Columns  # x is in seconds since 1970
+
+
+def worker_rows(
+    run: LoadedRun, newest: Beat, paces: Mapping[str, Pace], slow: Mapping[str, Pace], late: float
+) -> list[WorkerRow]:
+    """`late` is how many seconds overdue the next pulse is."""
+    is_live = run.is_live
+
+    def row(worker: WorkerPulse) -> WorkerRow:
+        state, rate = worker.state, paces[worker.name].rate
+        if is_live and state != "running":
+            rate = 0.0
+        elif state != "lost" and worker.name in slow:
+            state = "slow"
+        elif state == "running":
+            state = "ended" if not is_live else "idle" if worker.counter and not rate else state
+        # The published total has the run's earlier lives in it, but may be behind.
+        last = run.last(f"workers/{worker.name}/{worker.counter}")
+        total = max(worker.work, last[1] if last else 0.0)
+        where = worker.name, state, worker.host, worker.pid, worker.counter
+        usage = worker.cpu, worker.memory, worker.restarts, worker.silence + late
+        return WorkerRow(*where, rate, total, *usage)
+
+    return list(map(row, newest.pulse.workers))
+
+
+def rate_lines(
+    beats: Sequence[Beat], names: Sequence[str], slow: Mapping[str, Pace]
+) -> list[RateLine]:
+    """A line for each of these workers, or if they are many, their spread and the slowest."""
+    places = {name: at for at, name in enumerate(names)}
+    work, measured = np.full((2, len(beats), len(names)), np.nan)
+    for number, beat in enumerate(beats):
+        own = [worker for worker in beat.pulse.workers if worker.name in places]
+        at = [places[worker.name] for worker in own]
+        work[number, at] = [worker.work for worker in own]
+        # One that has gone did nothing up to now.
+        now = beat.pulse.seconds
+        measured[number, at] = [now if w.state == "lost" else w.measured for w in own]
+    rates = np.full_like(work, np.nan)
+    with np.errstate(all="ignore"):
+        seconds = np.diff(measured, axis=0)
+        rates[1:] = np.where(seconds > 0, np.diff(work, axis=0).clip(0) / seconds, np.nan)
+    times = np.maximum.accumulate([beat.time for beat in beats])
+
+    def line(name: str) -> RateLine:
+        known = np.isfinite(rates[:, places[name]])
+        own = rates[known, places[name]]
+        return RateLine(name, Columns(times[known], own, own, own))
+
+    if len(names) <= MOST_LINES:
+        return list(map(line, names))
+    rates[np.isinf(rates)] = np.nan
+    known = np.isfinite(rates).any(axis=1)
+    spread = (measure(rates[known], axis=1) for measure in (np.nanmedian, np.nanmin, np.nanmax))
+    slowest = sorted(slow.keys() & places, key=lambda name: slow[name].ratio or 0.0)
+    return [RateLine("", Columns(times[known], *spread)), *map(line, slowest[:_SLOW_LINES])]

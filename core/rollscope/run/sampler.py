@@ -1,0 +1,109 @@
+"""Recording a run's pulses, and its `system/*` keys, from a thread of their own."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from rollscope.journal import pulse
+from rollscope.journal.pulse import Gpu, Lane, Pulse
+from rollscope.journal.records import Attachment, Note, now
+from rollscope.run.roster import Restart, Roster
+from rollscope.run.usage import GpuUsage, ProcessUsage, sample_seconds
+from rollscope.stats.values import storable
+
+if TYPE_CHECKING:
+    from rollscope.run.run import Run
+
+_FIRST_PLOTTED = 5  # a run that is over in moments has no keys but its own
+_BYTES_A_SECOND = 8_000  # the pulses of a great many workers come less often
+
+
+class Sampler:
+    """Samples never pass through the logger, so `peek`, writers and checkpoints do not see them."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._period = sample_seconds()
+        self._began = time.monotonic()
+        self.roster = Roster(patience=max(4 * self._period, 10.0), began=self._began)
+        self._usage = ProcessUsage()
+        self._gpus: list[Gpu] = []
+        self._samples = self._publishes = 0
+        self._unplotted: dict[str, float] | None = None
+        self._plotted_step = -(2**63)
+        self._closing = threading.Lock()  # released to close; far lighter to wait on than an Event
+        self._closing.acquire()
+        self._thread = threading.Thread(target=self._keep_on, name="rollscope system", daemon=True)
+        if self._period:
+            run._before_publish(self._publishing)
+            self._thread.start()
+
+    def close(self, deadline: float) -> None:
+        if self._period:
+            self._closing.release()
+            self._thread.join(min(max(deadline - time.monotonic(), 0), 0.5))
+
+    def _publishing(self, step: int) -> None:
+        """A sample joins the next publish, so that it never makes up or repeats a step."""
+        self._publishes += 1
+        if self._unplotted is not None and step > self._plotted_step:
+            with self._run._lock:
+                values, self._unplotted, self._plotted_step = self._unplotted, None, step
+                # Keys that the user logs are the user's.
+                own = {k: v for k, v in (values or {}).items() if k not in self._run._metrics}
+                if own:
+                    self._run._recorder.record_plain(step, own)
+
+    def _keep_on(self) -> None:
+        gpus: GpuUsage | None = None
+        pause = self._period
+        while not self._closing.acquire(timeout=pause):
+            gpus = gpus or GpuUsage()
+            self._gpus = gpus.read()
+            pause = self._period * max(self._sample() / _BYTES_A_SECOND / 3, 1)
+        if self._samples or self.roster or self._run._timers:
+            self._sample()
+        if gpus is not None:
+            gpus.close()
+
+    def _sample(self) -> int:
+        """Returns the size of the pulse in bytes."""
+        run, clock = self._run, time.monotonic()
+        seconds = clock - self._began
+        workers, workers_lane, restarts = self.roster.read()
+        cpu, memory = self._usage.read()
+        threads = [
+            Lane(storable(name), seconds, list(spent.items()))
+            for name, spent in run._timers.spent(clock).items()
+        ]
+        host = storable(socket.gethostname())
+        payload = pulse.encode(
+            Pulse(
+                *(seconds, self._publishes, cpu, memory, host, os.getpid(), self._gpus),
+                *(run._timers.open_now(), threads, workers_lane, workers),
+            )
+        )
+        step = run._first_step if run._step is None else run._step
+        if not run._refusal:
+            for restart in restarts:
+                run._journal.add(_note(restart, step, seconds))
+            with contextlib.suppress(ValueError):  # beyond the size of a record
+                run._journal.add(Attachment(now(), step, pulse.KEY, pulse.KIND, payload))
+        self._samples += 1
+        if self._samples >= _FIRST_PLOTTED:
+            values = {"system/cpu_percent": cpu or 0.0, "system/memory_mb": memory / 1e6}
+            for gpu in self._gpus:
+                values[f"system/gpu{gpu.index}/percent"] = gpu.use
+                values[f"system/gpu{gpu.index}/memory_mb"] = gpu.memory / 1e6
+            self._unplotted = values
+        return len(payload)
+
+
+def _note(restart: Restart, step: int, seconds: float) -> Note:
+    old, new = restart.old, restart.new
+    text = f"process {old.pid} on {old.host} gave way to process {new.pid} on {new.host}"
+    at = now() - round((seconds - restart.at) * 1e6)
+    return Note(at, step, "restart", "", text, {"worker": restart.worker})
