@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from rollscope.text import one_line, readable
 from rollscope_app.cli.terminal import PATH, open_paths, step_option, warn
 
 if TYPE_CHECKING:
-    from rollscope.session.run import LoadedRun
+    from rollscope.session.run import Alert, LoadedRun
 
 
 @click.command()
@@ -19,8 +20,16 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @step_option
 def info(path: Path, as_json: bool, step: str | None) -> None:
-    """Show runs, states, keys and last values."""
+    """Show runs, states, keys, last values and alerts."""
+    from rollscope.analysis.alerts.judge import Judge
+    from rollscope.analysis.alerts.thresholds import load_thresholds
+
     session, _ = open_paths([path], step)
+    thresholds, problem = load_thresholds()
+    if problem:
+        warn(problem)
+    for run in session.runs:
+        run.alerts = Judge(run, thresholds).alerts()
     if as_json:
         facts = {"runs": [_facts(run) for run in session.runs], "problems": session.problems}
         click.echo(json.dumps(_strict(facts), indent=2, default=repr))
@@ -35,6 +44,15 @@ def _error(run: "LoadedRun") -> str | None:
     return errors[-1] if errors and run.state == "failed" else None
 
 
+def _alert_facts(alert: "Alert") -> dict[str, Any]:
+    facts = alert._asdict()
+    del facts["subject"]
+    return facts | {
+        "key": alert.key or None,
+        "time": None if math.isnan(alert.time) else alert.time,
+    }
+
+
 def _facts(run: "LoadedRun") -> dict[str, Any]:
     keys = {
         key: {"kind": run.info(key).kind, "step": last[0], "value": last[1]}
@@ -47,6 +65,7 @@ def _facts(run: "LoadedRun") -> dict[str, Any]:
         "state": run.state,
         "step": run.step,
         "error": _error(run),
+        "alerts": [_alert_facts(alert) for alert in run.alerts],
         "config": run.config,
         "keys": keys,
     }
@@ -62,6 +81,14 @@ def _lines(run: "LoadedRun") -> list[str]:
             exact = value.is_integer() and abs(value) <= 2**53
             shown = f"{value:,.0f}" if exact else readable(value, 6)
             lines.append(f"  {key:<{width}}  {shown:>12}  at step {step:,}")
+    advised = set()
+    for alert in run.alerts:
+        if alert.rule != "failed":  # its traceback follows
+            where = "" if alert.step is None else f" at step {alert.step:,}"
+            lines.append(f"  ! {alert.title}{where}: {alert.seen}")
+            if alert.rule not in advised:
+                lines += [f"    {line}" for line in textwrap.wrap(alert.advice, 90)]
+            advised.add(alert.rule)
     return lines + [f"  {line}" for line in (_error(run) or "").splitlines()]
 
 

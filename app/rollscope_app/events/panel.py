@@ -1,73 +1,208 @@
-"""What happened in the selected run: its start, config, text, resumes and end."""
+"""What happened in the selected run: alerts, edits, resumes, restarts and text."""
 
-import json
-import time
+import math
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSplitter, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
+from PySide6.QtWidgets import QLineEdit, QPushButton, QSplitter, QTableView
 
-from rollscope.session.run import Event
+from rollscope.analysis.alerts.thresholds import (
+    Thresholds,
+    load_thresholds,
+    save_thresholds,
+    thresholds_file,
+)
+from rollscope.analysis.alerts.watch import AlertWatch, News
+from rollscope.errors import reason
+from rollscope.session.run import Alert, LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import one_line
-from rollscope_app.view import View
-from rollscope_app.widgets import Card, Code, Panel, column
-
-_MOST_EVENTS = 2_000
-
-
-def _in_full(event: Event) -> str:
-    data = "" if event.data is None else json.dumps(event.data, indent=2, default=repr)
-    return "\n\n".join(filter(None, (event.text, data)))
-
-
-def _in_brief(event: Event) -> str:
-    text = event.text.strip()
-    if event.kind in ("start", "resume"):
-        return f"on {text}"
-    if event.kind == "failed":
-        return text.rpartition("\n")[2]
-    if not text and isinstance(event.data, dict):
-        text = ", ".join(f"{name}={value}" for name, value in event.data.items())
-    text = text.partition("\n")[0]
-    return f"{event.key}: {text}" if event.key else text
+from rollscope_app.events.desktop import Desktop, words_for
+from rollscope_app.events.entries import ALERTS, GROUPS, Entry, entries_of
+from rollscope_app.events.rules import RulesDialog
+from rollscope_app.events.table import STEP_COLUMN, EntriesModel
+from rollscope_app.view import View, matches
+from rollscope_app.widgets import Card, Code, Hint, Panel, ShortLabel, column, row
 
 
 class EventsPanel(Panel):
+    """It also keeps every run's alerts up to date, whether it is in view or not."""
+
+    _alerts_changed = Signal(object)
+
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
-        self._events: list[Event] = []
-        self.table = QTreeWidget()
-        self.table.setHeaderLabels(["Time", "Step", "Event", "Details"])
-        self.table.setRootIsDecorated(False)
-        self.table.setUniformRowHeights(True)
+        self._run: LoadedRun | None = None
+        self._read: object = None
+        self._all: list[Entry] = []
+        self._filter: object = None
+        self._lay_out()
+        self._desktop = Desktop(self)
+        self._later = QTimer(self, singleShot=True)
+        self._later.timeout.connect(lambda: self._notify([]))
+        self._alerts_changed.connect(self._hear, Qt.ConnectionType.QueuedConnection)
+        thresholds, problem = load_thresholds()
+        if problem:
+            session.report(problem)
+        self.watch = AlertWatch(session, thresholds, self._alerts_changed.emit)
+
+    def _lay_out(self) -> None:
+        self.groups = {name: QPushButton(name or "All") for name in ("", *GROUPS)}
+        for name, button in self.groups.items():
+            button.setCheckable(True)
+            button.setAutoExclusive(True)
+            button.setChecked(not name)
+            button.toggled.connect(lambda _: self.view.touch())
+        self.search = QLineEdit(placeholderText="Search events", clearButtonEnabled=True)
+        self.search.textChanged.connect(lambda _: self.view.touch())
+        self.rules_button = QPushButton("Alert rules…")
+        self.rules_button.clicked.connect(self.edit_rules)
+
+        self.entries = EntriesModel(self.view.theme)
+        self.table = table = QTableView(showGrid=False, wordWrap=False)
+        table.setTabKeyNavigation(False)
+        table.setModel(self.entries)
+        table.setSelectionBehavior(table.SelectionBehavior.SelectRows)
+        table.setSelectionMode(table.SelectionMode.SingleSelection)
+        table.verticalHeader().hide()
+        table.verticalHeader().setDefaultSectionSize(27)
+        header = table.horizontalHeader()
+        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+        header.setHighlightSections(False)
+        header.setStretchLastSection(True)
         for at, width in enumerate((160, 110, 90)):
-            self.table.setColumnWidth(at, width)
-        self.table.currentItemChanged.connect(self._show_details)
+            table.setColumnWidth(at, width)
+        table.selectionModel().currentRowChanged.connect(lambda *_: self._show_details())
+        table.clicked.connect(self._click)
+        table.activated.connect(lambda _: self.go_to_step())
+        self.hint = Hint()
+        listing = Card()
+        listing.setLayout(column(table, self.hint, margins=(10, 4, 10, 8)))
+
+        self.heading = ShortLabel(style="title")
+        self.go_button = QPushButton("Go to this step")
+        self.go_button.clicked.connect(self.go_to_step)
         self.details = Code()
+        self._code_font = self.details.font()
         self.details.setPlaceholderText('Select an event. Add your own with run.text("note", ...).')
-        card = Card()
-        card.setLayout(column(self.table, margins=(10, 6, 10, 8)))
-        halves = QSplitter(Qt.Orientation.Vertical, handleWidth=10)
+        top = row(self.heading, self.go_button)
+        top.setStretch(0, 1)
+        reading = Card()
+        reading.setLayout(column(top, self.details, margins=(13, 8, 10, 10)))
+
+        halves = QSplitter(Qt.Orientation.Vertical, handleWidth=10, childrenCollapsible=False)
         halves.setStyleSheet("QSplitter::handle { background: transparent; }")
-        halves.addWidget(card)
-        halves.addWidget(self.details)
-        self.setLayout(column(halves, margins=(14, 14, 12, 10)))
+        halves.addWidget(listing)
+        halves.addWidget(reading)
+        halves.setSizes([620, 380])
+        tools = row(*self.groups.values(), self.search, self.rules_button, spacing=6)
+        layout = column(tools, halves, spacing=10, margins=(14, 12, 12, 10))
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    @property
+    def current(self) -> Entry | None:
+        index = self.table.currentIndex()
+        return self.entries.entries[index.row()] if index.isValid() else None
 
     def refresh(self) -> None:
         run = self.view.selected_run(self.session)
-        events = run.events[-_MOST_EVENTS:] if run else []
-        if events[: len(self._events)] != self._events:
-            self._events = []
-            self.table.clear()
-        known, self._events = len(self._events), events
-        for event in events[known:]:
-            when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
-            step = "" if event.step is None else f"{event.step:,}"
-            item = QTreeWidgetItem([when, step, event.kind, one_line(_in_brief(event)[:300])])
-            self.table.addTopLevelItem(item)
-            if event.kind == "failed":
-                self.table.setCurrentItem(item)
+        if run is not None:
+            self.watch.notice(run)
+        if self.entries.theme is not self.view.theme:
+            self.entries.theme = self.view.theme
+            self.table.viewport().update()
+        if (read := run and (run, run.alerts, run.events)) != self._read:
+            self._read, self._filter = read, None
+            self._all = entries_of(run) if run else []
+        group = next(name for name, button in self.groups.items() if button.isChecked())
+        if (group, query := self.search.text()) != self._filter:
+            self._filter = group, query
+            self._list(run, group, query)
+        self.hint.setText(self._why_empty(run, group, query))
 
-    def _show_details(self, item: QTreeWidgetItem | None) -> None:
-        number = -1 if item is None else self.table.indexOfTopLevelItem(item)
-        self.details.setPlainText(_in_full(self._events[number]) if number >= 0 else "")
+    def shut_down(self) -> None:
+        self._later.stop()
+        self.watch.close()
+
+    def edit_rules(self) -> None:
+        RulesDialog(self, self.watch.thresholds, self._use_thresholds).open()
+
+    def go_to_step(self) -> None:
+        if self._run and (entry := self.current) and entry.step is not None:
+            go_to(self.view, self._run, entry)
+
+    def _click(self, index: QModelIndex) -> None:
+        if index.column() == STEP_COLUMN:
+            self.go_to_step()
+
+    def _list(self, run: LoadedRun | None, group: str, query: str) -> None:
+        chosen = self.current if run is self._run else None
+        self._run = run
+        shown = [entry for entry in self._all if group in ("", entry.group)]
+        if query.strip():
+            shown = [entry for entry in shown if matches(entry.searched(), query)]
+        bar = self.table.verticalScrollBar()
+        place, follows = bar.value(), bar.value() == bar.maximum()
+        self.entries.show_entries(shown)
+        same = (at for at, entry in enumerate(shown) if chosen and entry[1:3] == chosen[1:3])
+        at = shown.index(chosen) if chosen in shown else next(same, None)
+        if at is None:
+            alerts = [at for at, entry in enumerate(shown) if entry.group == ALERTS]
+            at = alerts[-1] if alerts else None
+        if at is not None and at != self.table.currentIndex().row():
+            self.table.setCurrentIndex(self.entries.index(at, 0))
+        if chosen or at is None:
+            bar.setValue(place)
+            if follows:
+                self.table.scrollToBottom()
+        self._show_details()
+        self.table.setVisible(bool(shown))
+        self.hint.setVisible(not shown)
+        count = sum(entry.group == ALERTS for entry in self._all)
+        self.groups[ALERTS].setText(f"{ALERTS} ({count})" if count else ALERTS)
+
+    def _why_empty(self, run: LoadedRun | None, group: str, query: str) -> str:
+        if run is None:
+            return "Select a run on the left."
+        if query.strip():
+            return "No event matches. Clear the search to see them all."
+        if group == ALERTS and not self.watch.has_judged(run):
+            return "Checking the rules…"
+        if group == ALERTS:
+            return "No rule has found anything. “Alert rules…” shows what they look for."
+        return 'Nothing here yet. Add your own notes with run.text("note", ...).'
+
+    def _show_details(self) -> None:
+        entry = self.current
+        title, is_prose = (entry.kind.capitalize() if entry else ""), False
+        if entry and isinstance(entry.source, Alert):
+            title, is_prose = entry.source.title, True
+        has_step = entry is not None and entry.step is not None
+        self.heading.setText(f"{title} at step {entry.step:,}" if entry and has_step else title)
+        self.go_button.setEnabled(has_step)
+        self.details.setFont(self.font() if is_prose else self._code_font)
+        if (text := entry.in_full() if entry else "") != self.details.toPlainText():
+            self.details.setPlainText(text)
+
+    def _use_thresholds(self, thresholds: Thresholds) -> None:
+        self.watch.thresholds = thresholds
+        try:
+            save_thresholds(thresholds)
+        except OSError as error:
+            self.session.report(
+                f"{thresholds_file()}: {reason(error)}; the thresholds hold until the app closes"
+            )
+
+    def _hear(self, news: News) -> None:
+        self.view.touch()
+        if news:
+            self.view.say(words_for(news)[0])
+            if self.watch.thresholds.notify:
+                self._notify(news)
+
+    def _notify(self, news: News) -> None:
+        if (wait := self._desktop.tell(news)) is not None:
+            self._later.start(math.ceil(wait * 1000))
+
+
+def go_to(view: View, run: LoadedRun, entry: Entry) -> None:
+    view.cursor = float(entry.step)

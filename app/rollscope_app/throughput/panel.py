@@ -1,132 +1,205 @@
-"""Each counter of the selected run: its total, and its rate now, since restore and over time."""
+"""How fast the selected run goes, and why: counters, timers, workers, CPU and memory."""
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
-from PySide6.QtWidgets import QStackedLayout
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QStackedLayout
 
-from rollscope.analysis.pyramid import Columns, Pyramid
-from rollscope.analysis.rates import Rates, counter_rates
-from rollscope.errors import LoadError
+from rollscope.analysis.alerts.thresholds import load_thresholds
+from rollscope.analysis.pyramid import Columns
+from rollscope.analysis.throughput import Overview, overview
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import readable
-from rollscope_app.charts.chart import Chart
-from rollscope_app.charts.painting import Trace
-from rollscope_app.theme import Theme
+from rollscope.text import duration, one_line
+from rollscope_app.throughput.rate_chart import Curve, RateChart
+from rollscope_app.throughput.table import ROW_HEIGHT, WorkersTable
+from rollscope_app.throughput.tiles import AT_THE_END, CounterCard, Tile, show_usage, show_workers
+from rollscope_app.throughput.time_bars import TimeCard
 from rollscope_app.view import View
-from rollscope_app.widgets import Card, Hint, Label, Panel, ShortLabel, column, row, scrolling
+from rollscope_app.widgets import Card, Hint, Panel, column, holder, row, scrolling
 
-_MOST_COUNTERS = 24
 _UPDATE_SECONDS = 0.5
+_MOST_OF_A_CORE = 0.1
+_TILE_WIDTH = 168
 
 
-def _clock_labels(seconds: list[float]) -> list[str]:
-    size, unit = next(
-        (size, unit)
-        for size, unit in ((3600, "h"), (60, "min"), (1, "s"))
-        if size == 1 or max(seconds, default=0) >= 5 * size
-    )
-    return [f"{value / size:.3g} {unit}" if value else "0" for value in seconds]
-
-
-class CounterCard(Card):
-    def __init__(self, key: str) -> None:
-        super().__init__()
-        self.now, self.total = Label(style="figure"), Label(style="figure")
-        self.since_restore, self._now_caption = Label(style="muted"), Label(style="muted")
-        self.chart = Chart(_clock_labels)
-        self.chart.from_zero = True
-        title = ShortLabel(key, "title")
-        figures = column(
-            title, None, self._now_caption, self.now, self.since_restore, None, spacing=3
-        )
-        figures.addWidget(Label("Total", "muted"))
-        figures.addWidget(self.total)
-        title.setFixedWidth(210)
-        layout = row(figures, self.chart, margins=(14, 12, 6, 10))
-        layout.setStretch(1, 1)
-        self.setLayout(layout)
-        self.setMinimumHeight(200)
-
-    def show_rates(self, rates: Rates, is_live: bool, colour: str, theme: Theme) -> None:
-        self._now_caption.setText("Now" if is_live else "At the end")
-        self.now.setText(f"{readable(rates.now, 3)} / s")
-        self.since_restore.setText(f"{readable(rates.since_restore, 3)} / s since restore")
-        whole = rates.total.is_integer() and abs(rates.total) < 1e12
-        self.total.setText(f"{rates.total:,.0f}" if whole else readable(rates.total, 6))
-        seconds, values = rates.over_time
-        pyramid = Pyramid()
-        pyramid.extend(Columns(seconds, values, values, values))
-        span = (0.0, max(float(seconds[-1]), 1.0) if len(seconds) else 1.0)
-        self.chart.show_traces([Trace(pyramid, colour, band=True)], [], span, None, theme)
+def _timed_overview(run: LoadedRun) -> tuple[Overview, float]:
+    began = time.thread_time()
+    made = overview(run, time.time(), load_thresholds()[0].straggler_percent / 100)
+    return made, time.thread_time() - began
 
 
 class ThroughputPanel(Panel):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
         self.cards: dict[str, CounterCard] = {}
+        self.workers_tile, self.usage_tile = Tile("Workers"), Tile("CPU")
+        self.time = TimeCard()
+        self.rates, self.worker_rates = RateChart(), RateChart()
+        self.table = WorkersTable()
         self.hint = Hint()
-        self._heading = ShortLabel(style="muted")
-        self._list = column(spacing=10)
-        self._area = scrolling(self._list)
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self._area)
+        self._table_card = Card()
+        self._table_card.setLayout(column(self.table, margins=(9, 3, 9, 5)))
+        self._tiles = QGridLayout()
+        self._tiles.setSpacing(10)
+        self._placed: object = None
+        self._charts = holder(row(self.rates, self.worker_rates, spacing=10))
+        self._charts.setMinimumHeight(165)
+        for part in (self._charts, self._table_card):  # they share what is left, down to a minimum
+            part.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        self._page = column(self._tiles, self.time, self._charts, self._table_card, spacing=10)
+        self._page.setContentsMargins(14, 12, 12, 10)
+        self._page.setStretch(2, 1000)
+        self._page.setStretch(3, 900)
+        self._page.addStretch(0)
+        self._area = scrolling(self._page)
+        for tile in (self.workers_tile, self.usage_tile):
+            tile.setParent(self._area.widget())
+        self._pages = QStackedLayout(self)
         self._pages.addWidget(self.hint)
-        self.setLayout(column(self._heading, self._pages, spacing=10, margins=(14, 14, 12, 10)))
+        self._pages.addWidget(self._area)
         self._pool = ThreadPoolExecutor(1, "rollscope rates")
-        self._working: tuple[LoadedRun, Future[dict[str, Rates]]] | None = None
+        self._working: tuple[LoadedRun, Future[tuple[Overview, float]]] | None = None
+        self._shown: tuple[LoadedRun, Overview] | None = None
+        self._plotted = ""
         self._asked_for: object = None
-        self._asked_at = 0.0
+        self._due = 0.0
 
     def refresh(self) -> None:
         run = self.view.selected_run(self.session)
         if self._working is not None and self._working[1].done():
             (worked_on, future), self._working = self._working, None
             if worked_on is run:
-                self._show(worked_on, future.result())
+                self._take(worked_on, future)
         if run is None:
             self._say("Select a run on the left.")
+            self._asked_for = None
             return
-        wanted = (run, self.view.theme, run.is_live, None if run.is_live else run.version)
-        is_due = run.is_live and time.monotonic() >= self._asked_at + _UPDATE_SECONDS
+        looks = self.view.theme, self.view.colour(run), run.alerts
+        wanted = (run, looks, run.is_live, None if run.is_live else run.version)
+        is_due = run.is_live and time.monotonic() >= self._due
         if self._working is None and (wanted != self._asked_for or is_due):
-            self._asked_for, self._asked_at = wanted, time.monotonic()
-            self._working = (run, self._pool.submit(_all_rates, run))
+            self._asked_for = wanted
+            self._working = (run, self._pool.submit(_timed_overview, run))
             self._working[1].add_done_callback(lambda _: self.view.touch())
 
     def shut_down(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._place_tiles()
+
     def _say(self, text: str) -> None:
-        self._heading.setText("")
-        self.hint.setText(text)
+        self._shown = None
+        self.hint.setText(one_line(text))
         self._pages.setCurrentWidget(self.hint)
 
-    def _show(self, run: LoadedRun, rates: dict[str, Rates]) -> None:
-        if list(rates) != list(self.cards):
+    def _take(self, run: LoadedRun, future: Future[tuple[Overview, float]]) -> None:
+        if (error := future.exception()) is not None:  # a file may be anybody's
+            self._due = time.monotonic() + 10 * _UPDATE_SECONDS
+            self._say(f"The throughput of {run.name} cannot be worked out: {error!r}")
+            return
+        made, cost = future.result()
+        self._due = time.monotonic() + max(_UPDATE_SECONDS, cost / _MOST_OF_A_CORE)
+        if made.counters or made.bars or made.workers or made.usage:
+            if self._shown is None or self._shown[0] is not run:
+                self.time.bars.forget_colours()
+            self._shown = run, made
+            self._show()
+        elif run.step is not None and not run.is_live:
+            self._say(f"{run.name} has no counters, and too few points with times to give a rate.")
+        else:
+            self._say(f'{run.name} has no counters yet. Add run.count("env_steps", n) to its loop.')
+
+    def _plot(self, key: str) -> None:
+        self._plotted = key
+        self._show()
+
+    def _show(self) -> None:
+        if self._shown is None:
+            return
+        (run, shown), theme = self._shown, self.view.theme
+        colour = self.view.colour(run)
+        plotted = (
+            self._plotted if self._plotted in shown.counters else next(iter(shown.counters), "")
+        )
+        self._pages.setCurrentWidget(self._area)
+        self._show_tiles(shown, plotted, colour)
+        period = (
+            f"last {duration(shown.bars_seconds)}" if shown.is_live else "since it last started"
+        )
+        self.time.show_time(shown.bars, period, shown.sentence, theme)
+
+        colours = {"": colour} | self._worker_colours(shown)
+        lines = [Curve(name or "median", colours[name], own) for name, own in shown.worker_lines]
+        lines = [line for line in lines if len(line.columns.x)]
+        began = min((float(line.columns.x[0]) for line in lines), default=shown.end)
+        if plotted:
+            rates = shown.counters[plotted].rates
+            began, (seconds, values) = rates.began, rates.over_time
+            columns = Columns(began + seconds, values, values, values)
+            self.rates.title.setText(f"{plotted} / s")
+            self.rates.note.setText(one_line(run.name[:40]))
+            self.rates.show_curves([Curve(plotted, colour, columns)], began, shown, theme)
+        if lines:
+            self.worker_rates.title.setText(f"{shown.worker_counter} / s, by worker")
+            is_spread = not shown.worker_lines[0].name
+            self.worker_rates.note.setText("median and range" if is_spread else "")
+            self.worker_rates.show_curves(lines, began, shown, theme)
+        self.rates.setVisible(bool(plotted))
+        self.worker_rates.setVisible(bool(lines))
+        self._charts.setVisible(bool(plotted or lines))
+
+        self.table.show_workers(shown.workers, shown.is_live, colours, theme)
+        self._table_card.setVisible(bool(shown.workers))
+        frame = self.table.horizontalHeader().sizeHint().height() + 12
+        self._table_card.setMinimumHeight(frame + ROW_HEIGHT * min(len(shown.workers), 4))
+        self._table_card.setMaximumHeight(frame + ROW_HEIGHT * len(shown.workers))
+        self._page.setStretch(4, 0 if plotted or lines else 1)
+
+    def _worker_colours(self, shown: Overview) -> dict[str, str]:
+        theme = self.view.theme
+        slow = {worker.name: theme.bad for worker in shown.workers if worker.state == "slow"}
+        names = [line.name for line in shown.worker_lines if line.name]
+        palette = theme.curves
+        return {name: palette[at % len(palette)] for at, name in enumerate(names)} | slow
+
+    def _show_tiles(self, shown: Overview, plotted: str, colour: str) -> None:
+        if list(shown.counters) != list(self.cards):
             for card in self.cards.values():
+                self._tiles.removeWidget(card)
                 card.hide()
                 card.deleteLater()
-            self.cards = {key: CounterCard(key) for key in rates}
-            for card in self.cards.values():
-                self._list.addWidget(card)
-        if not rates:
-            self._say(f'{run.name} has no counters yet. Add run.count("env_steps", n) to its loop.')
-            return
-        self._heading.setText(f"Counters of {run.name}, per second, since it last started")
-        self._pages.setCurrentWidget(self._area)
+            self.cards = {key: CounterCard(key) for key in shown.counters}
+            for key, card in self.cards.items():
+                card.chosen.connect(partial(self._plot, key))
         for key, card in self.cards.items():
-            card.show_rates(rates[key], run.is_live, self.view.colour(run), self.view.theme)
+            is_chosen = key == plotted and len(self.cards) > 1
+            card.show_count(shown.counters[key], shown.is_live, colour, is_chosen, self.view.theme)
+        self.workers_tile.setVisible(bool(shown.workers))
+        self.usage_tile.setVisible(bool(shown.usage))
+        show_workers(self.workers_tile, shown.workers, shown.is_live)
+        if shown.usage:
+            show_usage(self.usage_tile, shown.usage)
+            self.usage_tile.corner.setText("" if shown.is_live else AT_THE_END)
+        self._place_tiles()
 
-
-def _all_rates(run: LoadedRun) -> dict[str, Rates]:
-    keys = [key for key in run if run.info(key).kind == "counter"]
-    keys.sort(key=lambda key: (key.startswith("workers/"), key != "env_steps"))
-    rates = {}
-    for key in keys[:_MOST_COUNTERS]:
-        try:
-            rates[key] = counter_rates(run, key, time.time() if run.is_live else None)
-        except LoadError:
-            continue  # the run lists it among its problems
-    return rates
+    def _place_tiles(self) -> None:
+        """However many counters there are, the workers and the CPU stay in the first row."""
+        others = [tile for tile in (self.workers_tile, self.usage_tile) if not tile.isHidden()]
+        counters = list(self.cards.values())
+        across = min(
+            max((self.width() - 26) // _TILE_WIDTH, 3), max(len(counters) + len(others), 4)
+        )
+        first = across - len(others)
+        tiles = [*counters[:first], *others, *counters[first:]]
+        if (tiles, across) != self._placed:
+            self._placed = tiles, across
+            for at, tile in enumerate(tiles):
+                self._tiles.removeWidget(tile)
+                self._tiles.addWidget(tile, *divmod(at, across))
+            for at in range(max(self._tiles.columnCount(), across)):
+                self._tiles.setColumnStretch(at, int(at < across))

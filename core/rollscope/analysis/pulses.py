@@ -34,7 +34,7 @@ class Pace(NamedTuple):
 
 def beat_of(item: Attached) -> Beat | None:
     found = pulse.decode(item.payload) if item.kind == pulse.KIND else None
-    return found and Beat(item.micros / 1e6, item.step, item.segment, found)
+    return None if found is None else Beat(item.micros / 1e6, item.step, item.segment, found)
 
 
 class _Stretch(NamedTuple):
@@ -45,8 +45,12 @@ class _Stretch(NamedTuple):
     reports: int
 
 
-def paces(before: Pulse, after: Pulse) -> dict[str, Pace]:
+def family_of(worker: WorkerPulse) -> tuple[str, str]:
     """Peers share a counter, and a name but for its digits: rollout-0, rollout-1."""
+    return _DIGITS.sub("", worker.name), worker.counter
+
+
+def paces(before: Pulse, after: Pulse) -> dict[str, Pace]:
     earlier = {worker.name: worker for worker in before.workers}
     found: dict[str, Pace] = {}
     families: dict[tuple[str, str], list[_Stretch]] = {}
@@ -59,7 +63,7 @@ def paces(before: Pulse, after: Pulse) -> dict[str, Pace]:
             own = _Stretch(
                 worker.name, work, seconds, worker.busy - old.busy, worker.reports - old.reports
             )
-            families.setdefault((_DIGITS.sub("", worker.name), worker.counter), []).append(own)
+            families.setdefault(family_of(worker), []).append(own)
     for family in families.values():
         if len(family) > 1 and median_high(own.reports for own in family) >= _FEWEST_REPORTS:
             found |= _compared(family)

@@ -152,7 +152,8 @@ def _rate(amount: float, seconds: float) -> float:
 
 def _over_time(times: Floats, totals: Floats) -> tuple[Floats, Floats]:
     # Intervals of a second or more: shorter ones show the timing of publishes, not of work.
-    cell = max(1.0, float(times[-1] - times[0]) / 300)
+    span = float(times[-1] - times[0])
+    cell = max(1.0, min(span / 20, 3.0), span / 300)
     cells = np.floor((times - times[0]) / cell)
     ends = np.concatenate([[0], np.flatnonzero(np.diff(cells)) + 1])
     if len(ends) == 1 and times[-1] > times[0]:

@@ -127,7 +127,10 @@ def _take_pulses(made: Overview, run: LoadedRun, slow_below: float) -> None:
             own = own | ratios if made.is_live else own
             break
     first = before(RECENT_SECONDS) if made.is_live else Pulse()
-    made.bars, made.bars_seconds = time_spent.bars_between(first, last), last.seconds - first.seconds
+    made.bars, made.bars_seconds = (
+        time_spent.bars_between(first, last),
+        last.seconds - first.seconds,
+    )
     made.sentence = time_spent.bottleneck(made.bars, slow)
     made.usage = _usage(judged)
     usual_gap = (newest.time - items[-2].micros / 1e6) if len(items) > 1 else _PACE_SECONDS

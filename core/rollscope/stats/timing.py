@@ -80,7 +80,8 @@ class TimerTree:
     def open_now(self) -> list[str]:
         """The longest chain of timers that are open."""
         places = (p for root in list(self.roots.values()) for p in _below(root) if p.calls_open)
-        return list(max((place.path or () for place in places), key=len, default=()))
+        chains = [list(place.path or ()) for place in places]
+        return max(chains, key=len, default=[])
 
 
 def _below(outer: _Place) -> list[_Place]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from rollscope.analysis.alerts.curves import MOST_ALERTS
 from rollscope.analysis.alerts.thresholds import RULES, Thresholds
-from rollscope.analysis.pulses import Beat, Pace, paces
+from rollscope.analysis.pulses import Beat, Pace, family_of, paces
 from rollscope.analysis.rates import worker_of
 from rollscope.session.run import Alert, Event, LoadedRun
 from rollscope.text import duration, plural, size
@@ -13,6 +13,7 @@ from rollscope.text import duration, plural, size
 _LONGER = 5  # a stall is this many times any earlier wait, and a start may take as many times long
 _BLOCKS = 5  # of time, in each of which memory must have grown
 _LEAST_GROWTH = 50e6
+_SILENT_SECONDS = 10.0  # without so much as a heartbeat
 _ADVICE = {
     "failed": "The Events tab has the traceback. Mend the cause, and go on with resume=True.",
     "lost": (
@@ -75,11 +76,13 @@ class PulseRules:
         self._is_stalled = False
         self._slow: dict[str, float] = {}  # since when
         self._named_slow: set[str] = set()
+        self._named_silent: set[str] = set()
         self._memories = {"The trainer's memory": _Growth(), "A worker's mean memory": _Growth()}
 
     def take(self, beat: Beat) -> None:
         self._judge_wait(beat)
         self._judge_workers(beat)
+        self._judge_silent_workers(beat)
         others = [
             worker.memory
             for worker in beat.pulse.workers
@@ -98,7 +101,7 @@ class PulseRules:
         last = self._newest
         waited = last.pulse.seconds - self._moved.pulse.seconds + silence
         is_paused = self._pauses.overlap(self._moved.time, last.time + silence)
-        if self._is_stalled or is_paused or waited <= self._patience or silence < 10:
+        if self._is_stalled or is_paused or waited <= self._patience or silence < _SILENT_SECONDS:
             return []
         limit = self._patience
         seen = f"Nothing was published for {duration(limit)}, and process {last.pulse.pid} is"
@@ -109,7 +112,8 @@ class PulseRules:
     @property
     def _patience(self) -> float:
         least = self._limits.stall_seconds
-        return max(least, _LONGER * (self._longest_wait if self._moved.pulse.publishes else least))
+        has_rhythm = self._moved.pulse.publishes >= 3
+        return _LONGER * max(self._longest_wait, least / _LONGER if has_rhythm else least)
 
     def _raise(self, rule: str, subject: object, beat: Beat, seen: str) -> None:
         if sum(alert.rule == rule for alert in self.alerts) < MOST_ALERTS:
@@ -124,7 +128,7 @@ class PulseRules:
             self._moved = beat
             return
         # With a publish in it, only a gap between the pulses themselves shows a stall.
-        is_sure = not has_moved or beat.pulse.seconds - before.pulse.seconds > 10
+        is_sure = not has_moved or beat.pulse.seconds - before.pulse.seconds > _SILENT_SECONDS
         if is_sure and waited > self._patience and not self._is_stalled:
             self._is_stalled = True
             seen = f"Nothing was published for {duration(waited)}"
@@ -155,6 +159,23 @@ class PulseRules:
             self._name_straggler(beat, new)
         self._slow = {name: self._slow.get(name, began.seconds) for name in slow}
         self._compared = beat
+
+    def _judge_silent_workers(self, beat: Beat) -> None:
+        workers = beat.pulse.workers
+        silent = [
+            worker
+            for worker in workers
+            if worker.state == "lost"
+            and worker.silence > self._limits.straggler_seconds
+            and worker.name not in self._named_silent
+        ]
+        # A whole pool that was killed at once was most likely meant to be.
+        at_work = {family_of(w) for w in workers if w.state == "running"} if silent else set()
+        if silent := [worker for worker in silent if family_of(worker) in at_work]:
+            names = [worker.name for worker in silent]
+            self._named_silent.update(names)
+            seen = f"{_some(names)} sent nothing for {duration(silent[0].silence)}"
+            self._raise("straggler", (names[0], "silent"), beat, f"{seen}, while the rest went on.")
 
     def _name_straggler(self, beat: Beat, slow: dict[str, Pace]) -> None:
         name = min(slow, key=lambda name: (slow[name].ratio, name))

@@ -80,4 +80,6 @@ class Nonfinite:
             seen += f" Then or later, also: {', '.join(own.key for own in others[:3])}{more}."
         title = RULES["nonfinite"].title
         subject = str(first.step)
-        return [Alert("nonfinite", subject, first.step, first.time, title, seen, _ADVICE, first.key)]
+        return [
+            Alert("nonfinite", subject, first.step, first.time, title, seen, _ADVICE, first.key)
+        ]

@@ -1,0 +1,83 @@
+"""A run's alerts and events as the lines of one list. It knows no Qt."""
+
+import json
+import math
+from typing import NamedTuple
+
+from rollscope.analysis.rates import worker_of
+from rollscope.session.run import Alert, Event, LoadedRun
+from rollscope.text import one_line
+
+GROUPS = ALERTS, EDITS, LIVES, TEXT = "Alerts", "Edits", "Starts and ends", "Text"
+_GROUP_OF = {"config": EDITS, "command": EDITS, "text": TEXT, "import": TEXT}
+_UNLISTED = ("schema", "control")  # they serve the Config tab, and are not things that happened
+
+
+class Entry(NamedTuple):
+    time: float
+    step: int | None
+    kind: str
+    group: str
+    source: Alert | Event
+
+    @property
+    def key(self) -> str:
+        return self.source.key
+
+    def searched(self) -> str:
+        source = self.source
+        words = (source.title, source.seen) if isinstance(source, Alert) else (source.text,)
+        return " ".join((self.kind, self.key, self.in_brief(), *words))
+
+    def in_brief(self) -> str:
+        source = self.source
+        if isinstance(source, Alert):
+            return one_line(f"{source.title}: {source.seen}"[:300])
+        return one_line(_in_brief(source)[:300])
+
+    def in_full(self) -> str:
+        source = self.source
+        if isinstance(source, Alert):
+            return f"{source.seen}\n\nWhat is usually tried next\n{source.advice}"
+        if source.kind == "restart":
+            return _in_brief(source)
+        data = "" if source.data is None else _as_json(source.data)
+        return "\n\n".join(filter(None, (source.text, data))) or _in_brief(source)
+
+
+def entries_of(run: LoadedRun) -> list[Entry]:
+    """Oldest first. Alerts without times come last, by step."""
+    found = [
+        Entry(event.time, event.step, _kind(event), _GROUP_OF.get(event.kind, LIVES), event)
+        for event in run.events
+        if event.kind not in _UNLISTED
+    ]
+    # A failure is in the list already, with its traceback.
+    found += [Entry(a.time, a.step, "alert", ALERTS, a) for a in run.alerts if a.rule != "failed"]
+    found = [entry._replace(group=ALERTS) if entry.kind == "failed" else entry for entry in found]
+    return sorted(found, key=lambda entry: math.inf if math.isnan(entry.time) else entry.time)
+
+
+def _kind(event: Event) -> str:
+    return "edit" if event.kind == "config" and event.text else event.kind
+
+
+def _as_json(data: object) -> str:
+    try:
+        return json.dumps(data, indent=2, default=repr, ensure_ascii=False)
+    except (TypeError, ValueError):  # keys that JSON does not have
+        return repr(data)
+
+
+def _in_brief(event: Event) -> str:
+    text = event.text.strip()
+    if event.kind in ("start", "resume"):
+        return f"on {text}" if text else ""
+    if event.kind == "failed":
+        return text.rpartition("\n")[2]
+    if event.kind == "restart":
+        return f"{worker_of(event)}: {text}"
+    if not text and isinstance(event.data, dict):
+        text = ", ".join(f"{name}={value}" for name, value in event.data.items())
+    text = text.partition("\n")[0]
+    return f"{event.key}: {text}" if event.key else text

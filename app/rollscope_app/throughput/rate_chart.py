@@ -1,0 +1,100 @@
+"""A chart of rates against the time before now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QMouseEvent
+
+from rollscope.analysis.pyramid import Columns, Pyramid
+from rollscope.analysis.throughput import Overview
+from rollscope.text import duration, one_line
+from rollscope_app.charts.chart import Chart
+from rollscope_app.charts.painting import Marker, Trace
+from rollscope_app.charts.readout import Line, Readout
+from rollscope_app.theme import Theme
+from rollscope_app.throughput.tiles import rate
+from rollscope_app.widgets import Card, Label, ShortLabel, column, row
+
+_UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"), (1, "s"))
+_MOST_MARKERS = 40
+
+
+class Curve(NamedTuple):
+    name: str
+    colour: str
+    columns: Columns  # x is in seconds since 1970
+
+
+class RateChart(Card):
+    def __init__(self) -> None:
+        super().__init__()
+        self.title, self.note = ShortLabel(style="title"), Label(style="muted")
+        self.chart = Chart(self._labels)
+        self.chart.from_zero = True
+        self.curves: list[Curve] = []  # with x in the axis' unit, up to 0
+        self._unit, self._end_name = _UNITS[-1], ""
+        self._theme: Theme | None = None
+        top = row(self.title, self.note, margins=(9, 0, 11, 0))
+        top.setStretch(0, 1)
+        layout = column(top, self.chart, spacing=4, margins=(4, 9, 2, 2))
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.readout = Readout(self)
+        self.chart.viewport().setMouseTracking(True)
+        self.chart.viewport().installEventFilter(self)
+
+    def show_curves(
+        self, curves: Sequence[Curve], began: float, shown: Overview, theme: Theme
+    ) -> None:
+        seconds = max(shown.end - began, 2.0)
+        self._unit = next(unit for unit in _UNITS if seconds >= 4 * unit[0] or unit[0] == 1)
+        self._end_name, self._theme = "now" if shown.is_live else "end", theme
+        size = self._unit[0]
+        self.curves = [
+            curve._replace(columns=curve.columns._replace(x=(curve.columns.x - shown.end) / size))
+            for curve in curves
+            if len(curve.columns.x)
+        ]
+        traces = []
+        for curve in self.curves:
+            traces.append(Trace(Pyramid(), curve.colour, band=True))
+            traces[-1].pyramid.extend(curve.columns)
+        markers = [
+            Marker(
+                (time - shown.end) / size,
+                one_line(label[:60]),
+                theme.bad if kind == "alert" else theme.warning,
+            )
+            for time, kind, label in sorted(shown.moments)[-_MOST_MARKERS:]
+        ]
+        self.chart.show_traces(traces, markers, (-seconds / size, 0.0), None, theme)
+
+    def _labels(self, values: list[float]) -> list[str]:
+        return [f"{value:g} {self._unit[1]}" if value else self._end_name for value in values]
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Leave:
+            self.readout.hide()
+            self.chart.show_cursor(None, [])
+        elif isinstance(event, QMouseEvent) and event.buttons() == Qt.MouseButton.NoButton:
+            self._point(event)
+        return False
+
+    def _point(self, event: QMouseEvent) -> None:
+        if not self.curves or self._theme is None:
+            return
+        wanted = self.chart.frame.from_x(self.chart.to_area(event.position()).x())
+        dots, lines = [], []
+        for name, colour, columns in self.curves:
+            at = int(np.abs(columns.x - wanted).argmin())
+            dots.append((float(columns.x[at]), float(columns.mean[at]), colour))
+            lines.append(Line(colour, name, f"{rate(columns.mean[at])} / s"))
+        x = min((dot[0] for dot in dots), key=lambda x: abs(x - wanted))
+        self.chart.show_cursor(x, dots)
+        when = "ago" if self._end_name == "now" else "before the end"
+        pointer = self.chart.mapTo(self, event.position().toPoint())
+        self.readout.show_at(
+            pointer, f"{duration(abs(x) * self._unit[0])} {when}", lines, self._theme
+        )

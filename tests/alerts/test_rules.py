@@ -1,0 +1,218 @@
+import signal
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rollscope
+from rollscope.analysis.alerts import curves, health
+from rollscope.analysis.alerts.judge import Judge
+from rollscope.analysis.alerts.thresholds import Thresholds
+from rollscope.analysis.alerts.watch import AlertWatch
+from rollscope.analysis.pulses import Beat
+from rollscope.journal import pulse
+from rollscope.journal.pulse import Pulse, WorkerPulse
+from rollscope.session.run import Event
+from rollscope.session.series import Series
+from tests.waiting import wait_until
+
+LIMITS = Thresholds()
+RISE_AND_FALL = [*np.linspace(20, 500, 60), *[30] * 20]
+SHARP_FALL = [0.69] * 30 + [0.001] * 5
+SPIKE = [0.01] * 30 + [0.8] + [0.01] * 5
+
+
+def series(values, seconds=None):
+    count = len(values)
+    micros = 10**15 + np.asarray(np.arange(count) if seconds is None else seconds) * 10**6
+    return Series(
+        np.arange(count), np.array(values, float), micros.astype(np.int64), np.ones(count)
+    )
+
+
+def drop(key, limits, was_paused=lambda *_: False):
+    return curves.ThroughputDrop(key, limits, False, was_paused)
+
+
+def found(make, points):
+    rule = make("key", LIMITS)
+    rule.take(points)
+    return rule.alerts
+
+
+def logged(columns):
+    with rollscope.init() as run:
+        for key, values in columns.items():
+            for step, value in enumerate(values):
+                run.log({key: float(value)}, step=step)
+    return rollscope.load(run.path).runs[0]
+
+
+@pytest.mark.parametrize(
+    ("returns", "entropy", "kl"),
+    [
+        ("rollout/ep_rew_mean", "train/entropy_loss", "train/approx_kl"),
+        ("charts/episodic_return", "losses/entropy", "losses/approx_kl"),
+        ("env_runners/episode_return_mean", "learners/p0/entropy", "learners/p0/mean_kl_loss"),
+        ("ray/tune/episode_reward_mean", "info/learner_stats/entropy", "info/learner_stats/kl"),
+        ("Environment/Cumulative Reward", "Policy/Entropy", "KL"),
+    ],
+)
+def test_other_trainers_keys_are_known(returns, entropy, kl):
+    sign = -1 if entropy.endswith("loss") else 1
+    decoys = {"eval/episode_return": RISE_AND_FALL, "entropy_coeff": SHARP_FALL, "kl_coeff": SPIKE}
+    run = logged(
+        {returns: RISE_AND_FALL, entropy: np.multiply(SHARP_FALL, sign), kl: SPIKE} | decoys
+    )
+    alerts = Judge(run, LIMITS).alerts()
+    assert {a.rule: a.key for a in alerts} == {"return": returns, "entropy": entropy, "kl": kl}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_and_slow_convergence_raise_nothing(seed):
+    rng = np.random.default_rng(seed)
+    noise, progress = rng.normal(size=5_000), np.linspace(0, 1, 5_000)
+    assert not found(curves.ReturnCollapse, series(noise))
+    assert not found(curves.ReturnCollapse, series(500 * progress + 80 * noise))
+    assert not found(curves.EntropyCollapse, series(8 - 12 * progress + 0.05 * noise))
+    assert not found(curves.KlSpike, series(0.02 * np.exp(0.5 * noise)))
+    assert not found(drop, series(np.cumsum(rng.poisson(3, 5_000))))
+
+
+@given(st.integers(0, 100), st.lists(st.integers(0, 600), max_size=30))
+def test_alerts_do_not_depend_on_how_the_points_came(seed, cuts):
+    rng = np.random.default_rng(seed)
+    values = np.tile([*np.linspace(1, 9, 130), *[0.01] * 70], 3) * rng.uniform(0.9, 1.1, 600)
+    values[rng.integers(600, size=5)] = np.nan
+    totals = np.nancumsum(np.where(values > 0.5, 10, 1))
+    for make in (curves.ReturnCollapse, curves.EntropyCollapse, curves.KlSpike, drop):
+        whole = series(totals, np.arange(600) * 2) if make is drop else series(values)
+        rule = make("key", LIMITS)
+        for cut in [*sorted(cuts), 600]:
+            rule.take(whole._select(slice(cut)))
+        assert rule.alerts == found(make, whole) != []
+
+
+def test_a_drop_needs_times_and_is_not_a_pause():
+    totals = np.cumsum([100] * 200 + [10] * 200)
+    (alert,) = found(drop, series(totals))
+    assert alert.seen.endswith("down from 100.")
+    assert not found(lambda *given: drop(*given, lambda _, end: end > 1e9 + 190), series(totals))
+    timeless = Series(np.arange(400), totals * 1.0, np.zeros(400, np.int64), np.ones(400))
+    assert not found(drop, timeless)
+
+
+def test_nan_is_one_alert_and_an_empty_mean_is_none():
+    nan = float("nan")
+    columns = {"a": [1, 1, nan], "b": [1, nan, nan], "train/explained_variance": [nan]}
+    (alert,) = Judge(logged(columns | {"episode_reward_mean": [nan, 1]}), LIMITS).alerts()
+    assert (alert.step, alert.seen) == (1, "b was NaN. Then or later, also: a.")
+    with rollscope.init("mixed") as run:
+        run.log("loss", [1.0, nan, 3.0])
+    (alert,) = Judge(rollscope.load(run.path).runs[0], LIMITS).alerts()
+    assert alert.seen == "loss had 1 NaN or infinite value."
+
+
+def test_a_resume_from_before_the_fault_withdraws_the_alert():
+    run = logged({"loss": [1, 1, float("inf")]})
+    judge = Judge(run, LIMITS)
+    assert judge.alerts()
+    with rollscope.init(resume=True) as again:
+        again.log({"loss": 1.0}, step=2)
+    run.refresh()
+    assert not judge.alerts()
+
+
+def test_a_saved_run_is_judged_without_loading_its_series():
+    rollscope.load(logged({"a": [1, 2], "train/approx_kl": SPIKE}).source).save("s.rollscope")
+    (run,) = rollscope.load("s.rollscope").runs
+    assert Judge(run, LIMITS).alerts()
+    assert not any(map(run.is_in_memory, run))
+
+
+def judged(make_pulse, seconds, events=()):
+    pauses = health.Pauses()
+    pauses.read(events)
+    beats = [Beat(t, t, 1, make_pulse(t)) for t in range(3, seconds, 3)]
+    rules = health.PulseRules(beats[0], LIMITS, pauses)
+    for beat in beats:
+        rules.take(beat)
+    return [alert.rule for alert in rules.alerts]
+
+
+def test_a_pause_a_slow_rhythm_and_a_long_start_are_no_stall():
+    assert judged(lambda t: Pulse(t, min(t, 60)), 600) == ["stalled"]
+    pause = Event("command", 0, 61, data={"verb": "pause"})
+    assert judged(lambda t: Pulse(t, min(t, 60)), 600, [pause]) == []
+    assert judged(lambda t: Pulse(t, t // 200), 3_000) == []
+    assert judged(lambda t: Pulse(t, max(t - 400, 0)), 600) == []
+
+
+def test_one_jump_in_memory_and_a_sawtooth_are_no_growth():
+    assert judged(lambda t: Pulse(t, t, memory=10**9 + t * 10**6), 2_000) == ["memory"]
+    assert judged(lambda t: Pulse(t, t, memory=10**9 * (1 + (t > 900))), 2_000) == []
+    assert judged(lambda t: Pulse(t, t, memory=10**9 + t % 100 * 10**7), 2_000) == []
+
+
+def test_only_workers_of_a_kind_are_compared():
+    def pulses(slow_name):
+        rates = {"rollout-0": 100, "rollout-1": 100, slow_name: 10}
+        return lambda t: Pulse(
+            t,
+            t,
+            workers=[
+                WorkerPulse(name, counter="env_steps", reports=t, work=t * rate, measured=t)
+                for name, rate in rates.items()
+            ],
+        )
+
+    assert judged(pulses("rollout-2"), 200) == ["straggler"]
+    assert judged(pulses("evaluator"), 200) == []
+
+
+def test_a_worker_that_falls_silent_beside_its_peers_is_named_once():
+    def pulses(*states):
+        return lambda t: Pulse(
+            t, t, workers=[WorkerPulse(f"w{n}", state=s, silence=t) for n, s in enumerate(states)]
+        )
+
+    assert judged(pulses("running", "lost"), 200) == ["straggler"]
+    assert judged(pulses("lost", "lost"), 200) == []
+
+
+def test_a_suspended_trainer_is_seen_to_stall(live, script, monkeypatch):
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "0.05")
+    monkeypatch.setattr(health, "_SILENT_SECONDS", 0.5)
+    trainer = script("""
+        run = rollscope.init()
+        while True:
+            run.publish()
+            time.sleep(0.01)
+    """)
+    (run,) = wait_until(lambda: live.runs)
+    wait_until(lambda: len(run.every_attachment(pulse.KEY)) > 3)
+    judge = Judge(run, Thresholds(stall_seconds=0.5, off=frozenset({"throughput"})))
+    trainer.send_signal(signal.SIGSTOP)
+    wait_until(lambda: any("may be suspended" in alert.seen for alert in judge.alerts()))
+
+
+def test_only_what_happens_while_watching_is_news(live):
+    old = logged({"loss": [float("nan")]})
+    rollscope.load(old.source).save("old.rollscope")
+    live.remove(live.runs)
+    news = []
+    with closing(AlertWatch(live, LIMITS, news.extend)) as watch:
+        live.open(old.source.parents[1] / "old.rollscope")
+        wait_until(lambda: live.runs[0].alerts)
+        with rollscope.init("new") as run:
+            run.log({"loss": float("inf")}, step=7)
+            wait_until(lambda: news)
+            (new,) = (run for run in live.runs if run.name == "new")
+            assert ("alert", 7, "Non-finite values") in [mark[:3] for mark in new.marks()]
+            watch.thresholds = Thresholds(off=frozenset({"nonfinite"}))
+            wait_until(lambda: not new.alerts)
+            watch.thresholds = Thresholds()
+            wait_until(lambda: new.alerts)
+    assert [(run.name, alert.step) for run, alert in news] == [("new", 7)]

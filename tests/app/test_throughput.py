@@ -1,0 +1,91 @@
+import pytest
+from PySide6.QtCore import QPoint, Qt
+
+import rollscope
+from rollscope.journal import pulse
+from rollscope.journal.pulse import Lane, Pulse, WorkerPulse
+from rollscope.journal.records import Attachment, now
+from tests.app.driving import LEFT, choose
+from tests.waiting import wait_until
+
+
+def tab(window):
+    choose(window, "Throughput")
+    return window.tabs["Throughput"]
+
+
+def column(panel, number):
+    model = panel.table.model()
+    return [model.index(row, number).data() for row in range(model.rowCount())]
+
+
+def test_a_live_run_shows_its_target_its_timers_and_its_workers(window, monkeypatch, qtbot):
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "0.05")
+    with rollscope.init(config={"total_steps": 10**9}) as run:
+        wait_until(lambda: window.session.runs)
+        panel = tab(window)
+
+        def train_until(condition):
+            with run.timer("rollout"), run.timer("env"):
+                wait_until(lambda: (step(), condition())[1])
+
+        def step():
+            run.worker("w").count("env_steps", 10)
+            run.count("updates")
+            run.publish()
+
+        train_until(lambda: "env_steps" in panel.cards and panel.cards["env_steps"].corner.text())
+        assert panel.cards["env_steps"].corner.text().endswith(" left")
+        assert panel.cards["env_steps"].total.text().endswith(" of 1,000,000,000")
+        train_until(lambda: "in “env”" in panel.time.sentence.text() and panel.worker_rates.curves)
+        assert (column(panel, 0), panel.workers_tile.figure.text()) == (["w"], "1 / 1")
+        assert "in 1 process" in panel.usage_tile.notes[0].text()
+        qtbot.mouseClick(panel.cards["updates"], LEFT)
+        assert panel.rates.title.text() == "updates / s"
+
+
+@pytest.fixture
+def thousand():
+    with rollscope.init() as run:
+        run.count("env_steps", 1)
+        for t in range(0, 60, 3):
+            workers = [
+                WorkerPulse(f"w-{n}", "node", n, counter="env_steps", reports=t, measured=t)
+                for n in range(1_000)
+            ]
+            for n, worker in enumerate(workers):
+                worker.work = t * (10 if n == 700 else 100 + n % 7)
+            lane = Lane("MainThread", t, [(("rollout",), t * 0.9)])
+            payload = pulse.encode(Pulse(t, t, threads=[lane], workers=workers))
+            run._journal.add(
+                Attachment(now() + (t - 60) * 10**6, 0, pulse.KEY, pulse.KIND, payload)
+            )
+    rollscope.load("runs").save("thousand.rollscope")
+    return run.path.parents[1] / "thousand.rollscope"
+
+
+def test_a_thousand_workers_sort_and_fit_a_small_window(new_window, thousand, qtbot):
+    window = new_window(thousand)
+    window.resize(1280, 720)
+    panel = tab(window)
+    wait_until(lambda: column(panel, 0))
+    assert column(panel, 0) == [f"w-{n}" for n in range(1_000)]
+    assert "w-700 runs at 0.10× the median" in panel.time.sentence.text()
+    assert [curve.name for curve in panel.worker_rates.curves] == ["median", "w-700"]
+    header = panel.table.horizontalHeader()
+    qtbot.mouseClick(header.viewport(), LEFT, pos=QPoint(header.sectionPosition(3) + 30, 8))
+    assert [column(panel, at)[0] for at in (0, 1, 3)] == ["w-700", "slow", "10 / s"]
+    panel.table.sortByColumn(3, Qt.SortOrder.DescendingOrder)
+    assert column(panel, 3)[0] == "106 / s"
+    wait_until(lambda: panel._area.verticalScrollBar().maximum() == 0)
+
+
+def test_a_run_without_counters_shows_its_steps_if_it_has_times(new_window, tmp_path):
+    (tmp_path / "timed.csv").write_text("step,wall_time,y\n0,1700000000,1\n500,1700000010,2\n")
+    (tmp_path / "plain.csv").write_text("step,y\n0,1\n500,2\n")
+    window = new_window(tmp_path / "timed.csv", tmp_path / "plain.csv")
+    panel, (timed, plain) = tab(window), window.session.runs
+    window.view.chosen_run = timed.uid
+    assert wait_until(lambda: panel.cards.get("steps")).now.text() == "50 / s"
+    window.view.chosen_run = plain.uid
+    wait_until(lambda: panel.hint.isVisible() and "points with times" in panel.hint.text())

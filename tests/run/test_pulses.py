@@ -1,0 +1,146 @@
+import pickle
+import sys
+import types
+
+import pytest
+
+import rollscope
+from rollscope.analysis import rates
+from rollscope.analysis.pulses import beat_of
+from rollscope.analysis.throughput import overview
+from rollscope.analysis.time_spent import bars_between, bottleneck
+from rollscope.journal import pulse
+from rollscope.journal.pulse import Gpu, Lane, Pulse
+from rollscope.run.usage import GpuUsage, sample_seconds
+from tests.waiting import wait_until
+
+
+@pytest.fixture
+def often(monkeypatch):
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "0.02")
+
+
+def loaded():
+    return rollscope.load("runs").runs[0]
+
+
+def pulses():
+    return [beat_of(item).pulse for item in loaded().every_attachment(pulse.KEY)]
+
+
+def test_samples_join_the_users_steps_and_stay_out_of_peek(often):
+    with rollscope.init() as run:
+        with run.timer("learn"):
+            wait_until(lambda: len(pulses()) > 6)
+            assert (loaded().keys(), loaded().step) == ([], None)
+            assert pulses()[-1].open_timers == ["learn"]
+        run.log("system/cpu_percent", -1.0)
+        assert run.peek().keys() == {"learn", "system"}
+        assert run.peek("system") == {"cpu_percent": -1}
+        run.publish(500)
+    assert loaded()["system/memory_mb"].step.tolist() == [500]
+    assert 10 < loaded()["system/memory_mb"].value[0] < 1e5
+    assert loaded()["system/cpu_percent"].value.tolist() == [-1]
+
+
+def test_sampling_can_be_switched_off(monkeypatch):
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "0")
+    with rollscope.init() as run, run.timer("learn"), run.timer("learn/backward"):
+        run.worker("w").count("env_steps")
+    assert not pulses()
+    labels = [own.label for own in overview(loaded(), 0, 0.6).bars[0].slices]
+    assert labels == ["learn · backward", "learn · other", "untimed"]
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "often")
+    with pytest.warns(RuntimeWarning, match="'often', not a number"):
+        assert sample_seconds() == 3
+
+
+WORKER = """
+    import pickle
+    with pickle.loads(bytes.fromhex(sys.argv[1])) as logger:
+        with logger.timer("sample"):
+            logger.count("env_steps", 100)
+        input()
+        logger.close(timeout=60)
+"""
+
+
+def test_a_restart_is_a_new_process_after_an_unplanned_end(script, often):
+    with rollscope.init() as run:
+        handle, total = pickle.dumps(run.worker("w")).hex(), 0
+
+        def begin():
+            nonlocal total
+            process, total = script(WORKER, handle), total + 100
+            wait_until(lambda: run.peek("env_steps", 0) == total)
+            return process
+
+        first, beside = begin(), begin()
+        for process in (first, beside):
+            process.tell()
+            process.done()
+        killed = begin()
+        killed.kill()
+        killed.wait()
+        heir = begin()
+    (restart,) = [event for event in loaded().events if event.kind == "restart"]
+    assert f"process {killed.pid} on" in restart.text
+    shown = overview(loaded(), 0, 0.6)
+    (worker,) = shown.workers
+    assert (worker.name, worker.pid, worker.restarts, worker.total) == ("w", heir.pid, 1, 400)
+    assert worker.memory > 1e7
+    assert [own.label for own in shown.bars[-1].slices] == ["sample", "untimed"]
+
+
+def test_the_shares_are_of_the_time_between_two_pulses():
+    def at(seconds, **spent):
+        rows = [(tuple(path.split("__")), own) for path, own in spent.items()]
+        return Pulse(seconds, threads=[Lane("MainThread", seconds, rows)])
+
+    before = at(100, rollout=1, rollout__env=1, learn=99)
+    (bar,) = bars_between(before, at(200, rollout=63, rollout__env=39, learn=126))
+    shares = {own.label: round(own.share, 6) for own in bar.slices}
+    assert shares == {
+        "rollout · env": 0.38,
+        "rollout · other": 0.24,
+        "learn": 0.27,
+        "untimed": 0.11,
+    }
+    assert bottleneck([bar], {}) == "“rollout” takes 62% of the time, with 38% in “env”."
+    untimed = bottleneck(bars_between(Pulse(), at(10, learn=1)), {})
+    assert untimed.startswith("90% of the time is outside every timer")
+
+
+@pytest.mark.parametrize(
+    ("key", "config", "target"),
+    [
+        ("env_steps", {"total_timesteps": 1e6}, 1e6),
+        ("time/total_timesteps", {"trainer": {"max_steps": 500}}, 500),
+        ("env_steps", {"env_config": {"max_steps": 500}, "total_steps": "many"}, None),
+        ("episodes", {"total_steps": 9, "max_episodes": 40}, 40),
+        ("updates", {"total_steps": 9}, None),
+    ],
+)
+def test_a_target_comes_from_the_config(key, config, target):
+    assert rates.target_of(key, config) == target
+
+
+def test_nvml_gives_the_visible_gpus_and_nothing_without_a_driver(monkeypatch):
+    nvml = pytest.importorskip("pynvml")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    real = GpuUsage()
+    assert real.read() == []
+    real.close()
+    stand_in = {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetCount": lambda: 3,
+        "nvmlDeviceGetHandleByIndex": lambda index: index,
+        "nvmlDeviceGetUUID": lambda handle: f"GPU-{handle}abc",
+        "nvmlDeviceGetUtilizationRates": lambda handle: nvml.c_nvmlUtilization_t(gpu=10 * handle),
+        "nvmlDeviceGetMemoryInfo": lambda handle: nvml.c_nvmlMemory_t(used=handle),
+    }
+    assert all(hasattr(nvml, name) for name in stand_in)
+    module = types.SimpleNamespace(NVMLError=nvml.NVMLError, **stand_in)
+    monkeypatch.setitem(sys.modules, "pynvml", module)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,GPU-2a")
+    assert GpuUsage().read() == [Gpu(1, 10, 1), Gpu(2, 20, 2)]
