@@ -74,7 +74,7 @@ def test_a_thousand_workers_sort_and_fit_a_small_window(new_window, thousand, qt
     assert [curve.name for curve in panel.worker_rates.curves] == ["median", "w-700"]
     header = panel.table.horizontalHeader()
     qtbot.mouseClick(header.viewport(), LEFT, pos=QPoint(header.sectionPosition(3) + 30, 8))
-    assert [column(panel, at)[0] for at in (0, 1, 3)] == ["w-700", "slow", "10 / s"]
+    assert [column(panel, at)[0] for at in (0, 1, 3)] == ["w-700", "slow · 0.10×", "10 / s"]
     panel.table.sortByColumn(3, Qt.SortOrder.DescendingOrder)
     assert column(panel, 3)[0] == "106 / s"
     wait_until(lambda: panel._area.verticalScrollBar().maximum() == 0)

@@ -128,6 +128,8 @@ def test_a_target_comes_from_the_config(key, config, target):
 def test_nvml_gives_the_visible_gpus_and_nothing_without_a_driver(monkeypatch):
     nvml = pytest.importorskip("pynvml")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert GpuUsage().read() == []
+    monkeypatch.setattr("rollscope.run.usage._load_driver", lambda: None)
     real = GpuUsage()
     assert real.read() == []
     real.close()

@@ -17,6 +17,7 @@ from rollscope.session.run import Alert, LoadedRun
 from rollscope.session.session import Session
 from rollscope_app.events.desktop import Desktop, words_for
 from rollscope_app.events.entries import ALERTS, GROUPS, Entry, entries_of
+from rollscope_app.events.jump import go_to
 from rollscope_app.events.rules import RulesDialog
 from rollscope_app.events.table import STEP_COLUMN, EntriesModel
 from rollscope_app.view import View, matches
@@ -128,7 +129,7 @@ class EventsPanel(Panel):
 
     def go_to_step(self) -> None:
         if self._run and (entry := self.current) and entry.step is not None:
-            go_to(self.view, self._run, entry)
+            go_to(self.view, self._run, entry.step, entry.time, entry.key)
 
     def _click(self, index: QModelIndex) -> None:
         if index.column() == STEP_COLUMN:
@@ -202,7 +203,3 @@ class EventsPanel(Panel):
     def _notify(self, news: News) -> None:
         if (wait := self._desktop.tell(news)) is not None:
             self._later.start(math.ceil(wait * 1000))
-
-
-def go_to(view: View, run: LoadedRun, entry: Entry) -> None:
-    view.cursor = float(entry.step)

@@ -39,6 +39,10 @@ def _urgency(state: str) -> int:
     return list(_STATES).index(state) if state in _STATES else len(_STATES)
 
 
+def _state(worker: WorkerRow) -> str:
+    return worker.state if worker.speed is None else f"{worker.state} · {worker.speed:.2f}×"
+
+
 class _Column(NamedTuple):
     title: str
     width: int
@@ -47,9 +51,9 @@ class _Column(NamedTuple):
 
 
 COLUMNS = (
-    _Column("Worker", 140, lambda w: w.name, lambda w: _natural(w.name)),
-    _Column("State", 80, lambda w: w.state, lambda w: _urgency(w.state)),
-    _Column("Host", 120, lambda w: w.host, lambda w: _natural(w.host)),
+    _Column("Worker", 130, lambda w: w.name, lambda w: _natural(w.name)),
+    _Column("State", 100, _state, lambda w: (_urgency(w.state), w.speed or 0)),
+    _Column("Host", 110, lambda w: w.host, lambda w: _natural(w.host)),
     _Column("Rate", 0, lambda w: f"{rate(w.rate)} / s" if w.counter else "–", lambda w: w.rate),
     _Column("Total", 100, lambda w: amount(w.total) if w.counter else "–", lambda w: w.total),
     _Column("CPU", 62, lambda w: "–" if w.cpu is None else f"{w.cpu:.0f}%", lambda w: w.cpu or 0),

@@ -42,6 +42,9 @@ def counter_rates(run: LoadedRun, key: str, now: float | None = None) -> Rates:
     if not own.any():  # restored, and not published since
         return Rates(base, 0.0, 0.0, (np.empty(0), np.empty(0)), began)
     times = np.concatenate([[began], series.time[own]])
+    steps = series.step[own]
+    if not run.is_live and len(steps) > 2 and steps[-1] == steps[-2] != steps[-3]:
+        times[-1] = times[-2]  # workers' last counts, published once they had shut down
     return _rates(times, np.concatenate([[base], series.value[own]]), now)
 
 

@@ -12,6 +12,7 @@ from rollscope.session.run import LoadedRun
 
 MOST_LINES = 8
 _SLOW_LINES = 3
+_SMOOTH_SECONDS = 13.0
 
 
 class WorkerRow(NamedTuple):
@@ -26,6 +27,7 @@ class WorkerRow(NamedTuple):
     memory: int
     restarts: int
     silence: float  # seconds before now, or before the end of the run
+    speed: float | None  # over its peers' median, if it is slow
 
 
 class RateLine(NamedTuple):
@@ -54,7 +56,9 @@ def worker_rows(
         total = max(worker.work, last[1] if last else 0.0)
         where = worker.name, state, worker.host, worker.pid, worker.counter
         usage = worker.cpu, worker.memory, worker.restarts, worker.silence + late
-        return WorkerRow(*where, rate, total, *usage)
+        return WorkerRow(
+            *where, rate, total, *usage, slow[worker.name].ratio if state == "slow" else None
+        )
 
     return list(map(row, newest.pulse.workers))
 
@@ -72,11 +76,15 @@ def rate_lines(
         # One that has gone did nothing up to now.
         now = beat.pulse.seconds
         measured[number, at] = [now if w.state == "lost" else w.measured for w in own]
-    rates = np.full_like(work, np.nan)
-    with np.errstate(all="ignore"):
-        seconds = np.diff(measured, axis=0)
-        rates[1:] = np.where(seconds > 0, np.diff(work, axis=0).clip(0) / seconds, np.nan)
     times = np.maximum.accumulate([beat.time for beat in beats])
+    # Over several pulses, or work that is counted in batches would show as a zigzag.
+    furthest = np.minimum(
+        np.searchsorted(times, times - _SMOOTH_SECONDS), np.arange(len(times)) - 1
+    )
+    began = np.maximum(furthest[:, None], np.isfinite(work).argmax(axis=0))
+    with np.errstate(all="ignore"):
+        done, seconds = (each - np.take_along_axis(each, began, 0) for each in (work, measured))
+        rates = np.where(seconds > 0, done.clip(0) / seconds, np.nan)
 
     def line(name: str) -> RateLine:
         known = np.isfinite(rates[:, places[name]])

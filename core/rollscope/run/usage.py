@@ -1,7 +1,9 @@
 """Reading how much CPU, memory and GPU are in use."""
 
 import contextlib
+import ctypes
 import os
+import sys
 import time
 from importlib import import_module
 from typing import Any
@@ -50,6 +52,7 @@ class GpuUsage:
         self._handles: dict[int, Any] = {}
         self._nvml: Any = None
         with contextlib.suppress(Exception):  # not installed, or no driver
+            _load_driver()
             nvml = import_module("pynvml")
             nvml.nvmlInit()
             self._nvml = nvml
@@ -72,6 +75,12 @@ class GpuUsage:
         if self._nvml is not None:
             with contextlib.suppress(self._nvml.NVMLError):
                 self._nvml.nvmlShutdown()
+
+
+def _load_driver() -> None:
+    """Raises OSError without one, far sooner than importing the bindings would."""
+    if sys.platform == "linux":
+        ctypes.CDLL("libnvidia-ml.so.1")
 
 
 def _is_visible(index: int, uuid: str) -> bool:

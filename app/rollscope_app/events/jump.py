@@ -1,0 +1,30 @@
+"""Showing an event's step in the plots. It knows no Qt."""
+
+import math
+
+import numpy as np
+
+from rollscope.analysis.axes import Axis
+from rollscope.session.run import LoadedRun
+from rollscope_app.view import View
+
+_AROUND = 0.15  # of the run, on each side
+
+
+def go_to(view: View, run: LoadedRun, step: int, time: float, key: str) -> None:
+    """Zoom in on a moment, with the cursor on it, and bring the plot of `key` into view."""
+    has_time = math.isfinite(time) and time > 0
+    if view.x_axis.kind == "key" or not has_time:
+        view.use_axis(Axis())
+    x = float(view.x_axis.of_moments(run, np.array([step]), np.array([time]))[0])
+    is_by_step = view.x_axis.kind == "step"
+    length = max(abs(run.step or 0), abs(step)) if is_by_step else run.updated - run.started
+    reach = max(length * _AROUND, 2.0)
+    view.reset_zoom()
+    view.linked_zoom = (x - reach if x < 0 else max(x - reach, 0.0)), x + reach
+    view.pointed_x, view.cursor = x, float(step)
+    view.hidden_runs -= {run.uid}
+    view.wanted_plot = ""  # the Plots tab, at least
+    if key in run:
+        view.show_plot(key)
+    view.say(f"At step {step:,}. Reset the zoom (Ctrl+0) to see the whole run.")
