@@ -210,7 +210,7 @@ def test_only_what_happens_while_watching_is_news(live):
             run.log({"loss": float("inf")}, step=7)
             wait_until(lambda: news)
             (new,) = (run for run in live.runs if run.name == "new")
-            assert ("alert", 7, "Non-finite values") in [mark[:3] for mark in new.marks()]
+            assert ("alert", 7, "Non-finite values") in new.marks()
             watch.thresholds = Thresholds(off=frozenset({"nonfinite"}))
             wait_until(lambda: not new.alerts)
             watch.thresholds = Thresholds()

@@ -60,7 +60,7 @@ class Sampler:
     def _keep_on(self) -> None:
         gpus: GpuUsage | None = None
         pause = self._period
-        while not self._closing.acquire(timeout=pause):
+        while not self._closing.acquire(timeout=pause) and not self._run._refusal:
             gpus = gpus or GpuUsage()
             self._gpus = gpus.read()
             pause = self._period * max(self._sample() / _BYTES_A_SECOND / 3, 1)

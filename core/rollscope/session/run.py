@@ -51,7 +51,6 @@ class Mark(NamedTuple):
     kind: str
     step: int
     label: str
-    time: float = 0.0
 
 
 class Alert(NamedTuple):
@@ -155,10 +154,10 @@ class LoadedRun:
 
     def marks(self) -> list[Mark]:
         """What every plot of this run marks: resumes, changes to the config, and alerts."""
-        alerts = [Mark("alert", a.step, a.title, a.time) for a in self.alerts if a.step is not None]
+        alerts = [Mark("alert", a.step, a.title) for a in self.alerts if a.step is not None]
         with self._lock:
             return alerts + [
-                Mark(e.kind, e.step, "resumed" if e.kind == "resume" else e.text, e.time)
+                Mark(e.kind, e.step, "resumed" if e.kind == "resume" else e.text)
                 for e in self._events
                 if e.step is not None and (e.kind == "resume" or (e.kind == "config" and e.text))
             ]
