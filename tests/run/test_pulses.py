@@ -6,11 +6,11 @@ import pytest
 
 import rollscope
 from rollscope.analysis import rates
-from rollscope.analysis.pulses import beat_of
+from rollscope.analysis.pulses import Pace, beat_of, paces
 from rollscope.analysis.throughput import overview
 from rollscope.analysis.time_spent import bars_between, bottleneck
 from rollscope.journal import pulse
-from rollscope.journal.pulse import Gpu, Lane, Pulse
+from rollscope.journal.pulse import Gpu, Lane, Pulse, WorkerPulse
 from rollscope.run.usage import GpuUsage, sample_seconds
 from tests.waiting import wait_until
 
@@ -109,6 +109,14 @@ def test_the_shares_are_of_the_time_between_two_pulses():
     assert bottleneck([bar], {}) == "“rollout” takes 62% of the time, with 38% in “env”."
     untimed = bottleneck(bars_between(Pulse(), at(10, learn=1)), {})
     assert untimed.startswith("90% of the time is outside every timer")
+
+
+def test_of_two_workers_in_step_the_busier_one_is_waited_for():
+    def at(t):
+        same = {"counter": "env_steps", "reports": t, "work": 100 * t, "measured": t}
+        return Pulse(t, workers=[WorkerPulse(f"w{n}", busy=t / n, **same) for n in (1, 4)])
+
+    assert paces(at(10), at(20)) == {"w1": Pace(100, 0.25, 1, True), "w4": Pace(100, 1, 1, False)}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QEvent, QObject, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 
 from rollscope.analysis.pyramid import Columns, Pyramid
@@ -36,6 +36,7 @@ class RateChart(Card):
         self.curves: list[Curve] = []  # with x in the axis' unit, up to 0
         self._unit, self._end_name = _UNITS[-1], ""
         self._theme: Theme | None = None
+        self._pointer: QPointF | None = None
         top = row(self.title, self.note, margins=(9, 0, 11, 0))
         top.setStretch(0, 1)
         layout = column(top, self.chart, spacing=4, margins=(4, 9, 2, 2))
@@ -70,22 +71,25 @@ class RateChart(Card):
             for time, kind, label in sorted(shown.moments)[-_MOST_MARKERS:]
         ]
         self.chart.show_traces(traces, markers, (-seconds / size, 0.0), None, theme)
+        self._point()  # a live chart moves under the pointer
 
     def _labels(self, values: list[float]) -> list[str]:
         return [f"{value:g} {self._unit[1]}" if value else self._end_name for value in values]
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Leave:
+            self._pointer = None
             self.readout.hide()
             self.chart.show_cursor(None, [])
         elif isinstance(event, QMouseEvent) and event.buttons() == Qt.MouseButton.NoButton:
-            self._point(event)
+            self._pointer = event.position()
+            self._point()
         return False
 
-    def _point(self, event: QMouseEvent) -> None:
-        if not self.curves or self._theme is None:
+    def _point(self) -> None:
+        if self._pointer is None or not self.curves or self._theme is None:
             return
-        wanted = self.chart.frame.from_x(self.chart.to_area(event.position()).x())
+        wanted = self.chart.frame.from_x(self.chart.to_area(self._pointer).x())
         dots, lines = [], []
         for name, colour, columns in self.curves:
             at = int(np.abs(columns.x - wanted).argmin())
@@ -94,7 +98,7 @@ class RateChart(Card):
         x = min((dot[0] for dot in dots), key=lambda x: abs(x - wanted))
         self.chart.show_cursor(x, dots)
         when = "ago" if self._end_name == "now" else "before the end"
-        pointer = self.chart.mapTo(self, event.position().toPoint())
+        pointer = self.chart.mapTo(self, self._pointer.toPoint())
         self.readout.show_at(
             pointer, f"{duration(abs(x) * self._unit[0])} {when}", lines, self._theme
         )

@@ -1,7 +1,7 @@
 """Reading a run's pulses, and comparing its workers between two of them."""
 
 import re
-from statistics import median_high
+from statistics import median_high, median_low
 from typing import NamedTuple
 
 from rollscope.journal import pulse
@@ -72,7 +72,7 @@ def paces(before: Pulse, after: Pulse) -> dict[str, Pace]:
 
 def _compared(family: list[_Stretch]) -> dict[str, Pace]:
     usual_rate = median_high(own.work / own.seconds for own in family)
-    usual_load = median_high(own.busy / own.seconds for own in family)
+    usual_load = median_low(own.busy / own.seconds for own in family)
     usual_speed = median_high(own.work / own.busy if own.busy > 0 else 0.0 for own in family)
     found = {}
     for own in family if usual_rate > 0 else ():

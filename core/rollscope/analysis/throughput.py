@@ -18,6 +18,7 @@ from rollscope.session.run import Attached, LoadedRun
 
 RECENT_SECONDS = 30.0
 _PACE_SECONDS = 10.0
+_CLOSING_SECONDS = 15.0
 _MOST_COUNTERS = 24
 _CHART_BYTES = 1_000_000  # of pulses, read for the rates of workers
 
@@ -95,7 +96,7 @@ def _count(made: Overview, run: LoadedRun, now: float) -> None:
         target = rates.target_of(key, config)
         left = None
         if target is not None and made.is_live and own.now > 0 and own.total < target:
-            left = (target - own.total) / rates.recent_rate(own, 2 * RECENT_SECONDS)
+            left = (target - own.total) / rates.recent_rate(own, RECENT_SECONDS)
         made.counters[key] = Counted(own, target, left)
 
 
@@ -148,7 +149,9 @@ def _first_at_work(items: list[Attached]) -> Pulse:
 
 
 def _last_at_work(items: list[Attached]) -> Pulse:
-    pulses = [beat.pulse for beat in map(beat_of, reversed(items[-4:])) if beat]
+    since = items[-1].micros - _CLOSING_SECONDS * 1e6
+    recent = [item for item in items[-200:] if item.micros >= since]
+    pulses = [beat.pulse for beat in map(beat_of, reversed(recent)) if beat]
     return max(pulses, key=lambda own: sum(worker.state == "running" for worker in own.workers))
 
 
