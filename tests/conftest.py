@@ -51,6 +51,7 @@ def isolated(tmp_path, tmp_path_factory, short_folder, monkeypatch):
         "XDG_CONFIG_HOME": home / "config",
         "XDG_DATA_HOME": home / "data",
         "ROLLSCOPE_STRICT": "1",
+        "ROLLSCOPE_SAMPLE_SECONDS": "3600",  # or a slow test would gain system/* keys
         "ROLLSCOPE_URL": f"ipc://{short_folder}/link",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

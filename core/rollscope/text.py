@@ -30,6 +30,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def size(count: float) -> str:
+    """Bytes: 212 MB, 1.2 GB."""
+    for scale, unit in ((1e12, "TB"), (1e9, "GB")):
+        if count >= 0.9995 * scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count / 1e6:.0f} MB"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

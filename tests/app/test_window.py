@@ -146,7 +146,7 @@ def test_throughput_shows_each_counter(new_window):
     counter = wait_until(lambda: window.tabs["Throughput"].cards.get("env_steps"))
     (run,) = window.session.runs
     rate = rollscope.text.readable(2048 / (run["env_steps"].time[0] - run.started), 3)
-    assert counter.total.text() == "2,048"
+    assert counter.total.text() == "2,048 in all"
     assert counter.now.text() == f"{rate} / s"
     assert counter.since_restore.text() == f"{rate} / s since restore"
 

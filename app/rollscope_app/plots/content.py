@@ -184,8 +184,13 @@ def event_markers(runs: list[LoadedRun], view: View) -> list[Marker]:
     for run in runs:
         if marks := run.marks():
             places = _places(run, [mark.step for mark in marks], view)
+            whose = {"alert": f"{view.name(run)[:30]}: " * (len(runs) > 1)}
             markers += [
-                Marker(x, one_line(mark.label), colours.get(mark.kind) or view.colour(run))
+                Marker(
+                    x,
+                    one_line(whose.get(mark.kind, "") + mark.label),
+                    colours.get(mark.kind) or view.colour(run),
+                )
                 for x, mark in zip(places, marks, strict=False)
             ]
     return markers
@@ -197,6 +202,7 @@ def _places(run: LoadedRun, steps: list[int], view: View) -> list[float]:
     if not view.x_axis.is_in_memory(run):
         return []
     times = {event.step: event.time for event in run.events}
+    times |= {alert.step: alert.time for alert in run.alerts}
     moments = np.array(steps, np.int64), np.array([times.get(step, 0.0) for step in steps])
     try:
         return list(view.x_axis.of_moments(run, *moments).tolist())

@@ -83,7 +83,7 @@ class PlotGrid:
             for name, card in self.cards.items()
             if name in self._places and self._places[name].intersects(seen)
         ]
-        versions = [run.version for group in groups for run in group.runs]
+        versions = [(run.version, run.alerts) for group in groups for run in group.runs]
         state = groups, versions, view.theme, view.chosen_run, [getattr(view, n) for n in _LOOK]
         queue = sorted(visible, key=lambda card: (not card.is_busy, card.finished_at))
         if not all(card.refresh(groups, state, self._curves, deadline) for card in queue):

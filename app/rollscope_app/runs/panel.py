@@ -149,8 +149,8 @@ class RunsPanel(Panel):
         self.runs = view.listed_runs(self.session)
         self.rows = rows = rows_of(groups, self.opened, view)
         self.list.blockSignals(True)
-        if (rows, view.styles) != self._listed:
-            self._listed = rows, view.styles
+        if (listed := (rows, view.styles, [run.alerts for run in self.runs])) != self._listed:
+            self._listed = listed
             while self.list.count() > len(rows):
                 self.list.takeItem(len(rows))
             self.list.addItems([""] * (len(rows) - self.list.count()))

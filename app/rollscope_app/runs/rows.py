@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rollscope.analysis.grouping import Group, settings, value_text
 from rollscope.analysis.rates import step_rate
 from rollscope.session.run import LoadedRun
-from rollscope.text import duration, one_line, readable
+from rollscope.text import duration, one_line, plural, readable
 from rollscope_app.theme import Theme
 from rollscope_app.view import View
 
@@ -42,6 +42,8 @@ def state_of(runs: Sequence[LoadedRun], theme: Theme) -> tuple[str, str]:
     worst = next((s for s in ("failed", "lost", "live", "stopped") if s in states), states[0])
     colour = {"live": theme.good, "running": theme.muted}.get(worst) or theme.of_state(worst)
     count = states.count(worst)
+    if worst not in ("failed", "lost") and (alerts := sum(len(run.alerts) for run in runs)):
+        return plural(alerts, "alert"), theme.bad
     return worst if count == len(states) else f"{count} {worst}", colour
 
 
@@ -63,6 +65,7 @@ def detail_of(runs: Sequence[LoadedRun], view: View) -> str:
 
 def tip_of(row: Row, view: View) -> str:
     lines = [row.name, view.style(row.key).note]
+    lines += dict.fromkeys(alert.title for run in row.runs for alert in run.alerts)
     if row.is_group:
         lines += [view.name(run) for run in row.runs[:_MOST_IN_TIP]]
     else:

@@ -171,6 +171,7 @@ class Menus:
             fresh_menu(menu, partial(fill_grouping, window, window.session, view), "&Group")
         )
         menu.addSeparator()
+        self._add(menu, "A&lert rules…", "", window.events.edit_rules)
         self._add(menu, "Start the &demo", "", window.launches.start_demo)
 
     def _has_ended(self) -> bool:

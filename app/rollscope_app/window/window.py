@@ -55,12 +55,13 @@ class Window(QMainWindow):
         self.runs = RunsPanel(self.session, self.view)
         self.metrics = MetricsPanel(self.session, self.view)
         self.plots = PlotsPanel(self.session, self.view)
+        self.events = EventsPanel(self.session, self.view)
         self.tabs: dict[str, Panel] = {
             "Plots": self.plots,
             "Throughput": ThroughputPanel(self.session, self.view),
             "Replay": ReplayPanel(self.session, self.view),
             "Config": self.config,
-            "Events": EventsPanel(self.session, self.view),
+            "Events": self.events,
         }
         self.banner = Banner(self.session, self.view)
         self.status = Status(self.session, self.view, self.feed)

@@ -20,6 +20,7 @@ from rollscope.run.counters import PastCounter
 from rollscope.run.dispatch import Dispatch
 from rollscope.run.inbox import Inbox
 from rollscope.run.recorder import Recorder
+from rollscope.run.sampler import Sampler
 from rollscope.run.steering import Steerable, Steering
 from rollscope.run.worker import Worker, close_workers_here, worker_for
 from rollscope.run.writers import Writer
@@ -90,6 +91,7 @@ class Run(MetricsLogger, Steerable):
         self._steering = Steering(self, blocks=control != "cooperative") if control else None
         obey = self._steering.receive if self._steering else None
         self._link = address and Publisher(address, claim.start, claim.index, claim.journal, obey)
+        self._sampler = Sampler(self)
         self._watch = ending.Watch(self, signals)
 
     @property
@@ -152,7 +154,7 @@ class Run(MetricsLogger, Steerable):
         """A picklable logger for another process or Ray actor, which reports to this run."""
         with self._lock:
             if self._inbox is None:
-                self._inbox = Inbox(self, self._start.life, listen=not self._refusal)
+                self._inbox = Inbox(self, self._start.life, not self._refusal, self._sampler.roster)
             return worker_for(self._inbox.address, key_name(str(name)))
 
     def finish(self, timeout: float = ending.EXIT_SECONDS) -> None:
@@ -369,6 +371,7 @@ class Run(MetricsLogger, Steerable):
                     close_workers_here(self._inbox.address, deadline)
                     self._inbox.close()
                 self._publish_pending()
+                self._sampler.close(deadline)
             finally:
                 with self._lock:
                     self._refusal = "the run has finished"

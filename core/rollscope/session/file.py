@@ -45,6 +45,7 @@ class _BlockEntry(msgspec.Struct, array_like=True):
     window: int | None = None
     last_step: int = 0
     last_value: str = "nan"  # as text, because JSON has no NaN
+    has_nonfinite: bool = True
 
 
 class _Contents(msgspec.Struct):
@@ -105,7 +106,8 @@ def _entry(block: table.Block, run: LoadedRun) -> _BlockEntry:
         return _BlockEntry(*counts)
     info = run.info(block.key)
     last = int(block.points.step[-1]), repr(float(block.points.value[-1]))
-    return _BlockEntry(*counts, info.kind, info.reduce, info.window, *last)
+    has_nonfinite = bool(block.points.nonfinite.any())
+    return _BlockEntry(*counts, info.kind, info.reduce, info.window, *last, has_nonfinite)
 
 
 class _Rows:
@@ -162,6 +164,9 @@ class SavedRun(LoadedRun):
 
     def is_in_memory(self, key: str) -> bool:
         return key in self._tracks
+
+    def may_hold_nonfinite(self, key: str) -> bool:
+        return self._blocks[key][1].has_nonfinite
 
     def every_point(self, key: str) -> Series:
         if key not in self._keys:
