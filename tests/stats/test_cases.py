@@ -1,5 +1,6 @@
 """Inputs on which other loggers go wrong, with the right results."""
 
+import asyncio
 import gc
 import io
 import math
@@ -260,6 +261,19 @@ def test_timers_count_calls_and_seconds_even_when_the_block_raises():
         learn(3)
     summary = merged(logger).summary("agent/learn")
     assert (summary.count, summary.sum, summary.value) == (2, 4, 2)
+
+
+def test_a_timed_coroutine_is_timed_until_it_ends():
+    clock = Clock()
+    logger = MetricsLogger(clock=clock)
+
+    @logger.timer("fetch")
+    async def fetch():
+        await asyncio.sleep(0)
+        clock.now += 2
+        return "batch"
+
+    assert (asyncio.run(fetch()), logger.peek("fetch")) == ("batch", 2)
 
 
 def test_subtrees_prefixes_and_missing_keys():

@@ -1,9 +1,11 @@
 """Timers, and the tree of which ran inside which, thread by thread."""
 
+import functools
+import inspect
 import threading
-from contextlib import ContextDecorator
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rollscope.stats.values import Key, key_name
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 Spent = dict[tuple[str, ...], float]  # seconds, by the keys from the outermost timer inwards
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _MOST_PLACES = 256  # keys made from data would otherwise grow the tree without end
 _MOST_DEPTH = 8
 
@@ -89,13 +92,24 @@ def _below(outer: _Place) -> list[_Place]:
     return [each for place in listed for each in (place, *_below(place))]
 
 
-class Timer(ContextDecorator):
+class Timer:
     def __init__(self, logger: "Intake", key: Key) -> None:
         self._logger = logger
         self._key = key
 
-    def _recreate_cm(self) -> "Timer":
-        return Timer(self._logger, self._key)
+    def __call__(self, function: _Function) -> _Function:
+        """Time each call of a function, or of a coroutine function until it has been awaited."""
+
+        def timed(*arguments: Any, **options: Any) -> Any:
+            with Timer(self._logger, self._key):
+                return function(*arguments, **options)
+
+        async def awaited(*arguments: Any, **options: Any) -> Any:
+            with Timer(self._logger, self._key):
+                return await function(*arguments, **options)
+
+        wrapper = awaited if inspect.iscoroutinefunction(function) else timed
+        return cast(_Function, functools.wraps(function)(wrapper))
 
     def __enter__(self) -> None:
         tree = self._logger._timers
