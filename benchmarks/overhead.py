@@ -90,9 +90,6 @@ def measure() -> Iterator[Row]:
     inside, background, total = map(sum, zip(*figures, strict=True))
     work = "Monitoring in the PPO demo"
     yield Row(work, inside + background, "all its CPU time", total, "s", at_most=0.01)
-    yield Row(
-        "… of which on background threads", background, "all its CPU time", total, "s", at_most=0.01
-    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from highway-v0 with 16 agents among its 50 other cars. A lidar has 16 rays, as 
 
 Speed-ups are wall-clock times, so they need two free cores. The resolvers take turns in rounds, and
 each figure is the median step. Each reports to a run, as in training, and their observations are
-checked to be equal.
+checked to be equal. Two bare processes, which exchange no data, show the most that the two cores
+give: on a virtual machine they may share one physical core.
 
 "Serial" rows are the CPU time of the simulation's process, all threads, for one step: the part
 that no number of workers makes shorter. They hold on a busy machine too.
@@ -14,11 +15,13 @@ For the load below which local wins, 16 sensors each spin for a set CPU time. Th
 total for a step at which a resolver draws level with local, interpolated between the loads tried.
 """
 
+import multiprocessing
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -83,6 +86,34 @@ def equip(resolvers: dict[str, Resolver], sensor: Any) -> dict[str, Callable[...
     return {kind: resolver.observe for kind, resolver in resolvers.items()}
 
 
+def _bare_half(pipe: Connection, frames: list[Any], agents: list[str]) -> None:
+    lidar = Lidar(16)
+    while (index := pipe.recv()) is not None:
+        for agent in agents:
+            lidar.step(Scene(agent, *frames[index], {}))
+        pipe.send(None)
+
+
+@contextmanager
+def bare_processes(frames: list[Any]) -> Iterator[Callable[..., None]]:
+    """Two processes that hold the frames already and send nothing back."""
+    context = multiprocessing.get_context("spawn")
+    pipes = [context.Pipe() for _ in range(2)]
+    for half, (_, far) in enumerate(pipes):
+        context.Process(target=_bare_half, args=(far, frames, AGENTS[half::2]), daemon=True).start()
+    places = {id(frame): index for index, (frame, _) in enumerate(frames)}
+
+    def step(frame: Any, layout: Any) -> None:
+        for near, _ in pipes:
+            near.send(places[id(frame)])
+        for near, _ in pipes:
+            near.recv()
+
+    yield step
+    for near, _ in pipes:
+        near.send(None)
+
+
 def level_load(gains: list[float]) -> float:
     """The load above which the gain stays positive; infinite if there is none."""
     losing = [place for place, gain in enumerate(gains) if gain <= 0]
@@ -108,7 +139,9 @@ def measure() -> Iterator[Row]:
         steps = equip(resolvers, lidar)
         for step in steps.values():
             np.testing.assert_equal(step(*frames[-1]).observations, loop(*frames[-1]))
-        wall, cpu = timings(steps | {"loop": loop}, frames, rounds=15)
+        bare = stack.enter_context(bare_processes(frames))
+        wall, cpu = timings(steps | {"loop": loop, "bare": bare}, frames, rounds=15)
+        yield Row("The most that two cores give", wall["bare"], "plain loop", wall["loop"], "ms")
         for kind, bar in BARS.items():
             work = f"16 lidar agents, {kind} resolver, 2 workers"
             yield Row(work, wall[kind], "local resolver", wall["local"], "ms", at_least=bar)

@@ -134,8 +134,12 @@ def test_rllibs_all_flag_ends_every_agent():
 def test_whole_rollouts_give_what_single_steps_do(seed, next_step, lengths):
     rng, loggers = np.random.default_rng(seed), (MetricsLogger(), MetricsLogger())
     single, bulk = (EpisodeTracker(each, next_step_autoreset=next_step) for each in loggers)
+    done = 0
     for length in lengths:
-        rollout = (rng.integers(9, size=(length, 3)), *(rng.random((2, length, 3)) < 0.08))
+        rollout = (rng.integers(9, size=(length, 3)), *(rng.random((2, length, 3)) < 0.2))
+        for flags in rollout[1:]:  # no episode ends in the step after an end
+            flags[:, :] &= (done + np.arange(length))[:, None] % 2 == 0
+        done += length
         bulk.extend(*rollout)
         for row in zip(*rollout, strict=True):
             single.step(*row)

@@ -113,7 +113,8 @@ class Publisher:
             self._send_due = now + _GATHER_SECONDS
         # Small chunks go unanswered, which saves the trainer a wake-up. A hello gets an answer.
         asks = awaited > self._current.received and (has_sent or awaited > self._asked_about)
-        if asks or now >= self._hello_due:
+        # One that is nearly due goes along with a chunk, which saves a wake-up.
+        if asks or now >= self._hello_due - has_sent * _HELLO_SECONDS / 3:
             self._asked_about = awaited
             self._say_hello()
 

@@ -2,6 +2,7 @@
 
 import csv
 import fnmatch
+import functools
 import json
 import os
 import sys
@@ -41,7 +42,8 @@ class Writer(Protocol):
         return
 
 
-def _matches(key: str, patterns: Iterable[str]) -> bool:
+@functools.lru_cache(maxsize=8_192)
+def _matches(key: str, patterns: tuple[str, ...]) -> bool:
     return any(key == pattern or fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
 
 
@@ -54,7 +56,7 @@ class ConsoleWriter(Writer):
         every: float = 5.0,
         file: TextIO | None = None,
     ) -> None:
-        self._patterns = [keys] if isinstance(keys, str) else list(keys)
+        self._patterns = (keys,) if isinstance(keys, str) else tuple(keys)
         self._every, self._file = every, file
         self._newest: dict[str, Summary] = {}
         self._step = 0
@@ -130,7 +132,7 @@ class TensorBoardWriter(Writer):
 
     def __init__(self, dir: str | os.PathLike[str] | None = None, hide: Iterable[str] = ()) -> None:
         self._dir = None if dir is None else Path(dir).absolute()
-        self._hidden = [hide] if isinstance(hide, str) else list(hide)
+        self._hidden = (hide,) if isinstance(hide, str) else tuple(hide)
 
     def start(self, name: str, path: Path) -> None:
         from rollscope.run import event_records  # protobuf, which a run can otherwise do without

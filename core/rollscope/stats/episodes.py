@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.arrays import Floats
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.scope import Scope
 from rollscope.stats.values import SCALAR_TYPES, as_floats, part_name
@@ -53,72 +54,85 @@ class EpisodeTracker:
         """Take one step: numbers for one environment, arrays for a vector, dicts by agent."""
         try:
             if type(reward) is np.ndarray and reward.ndim == 1:
-                self._step_vector(reward.tolist(), _flagged(terminated), _flagged(truncated))
+                self._step_vector(reward.tolist(), _ends(terminated, truncated))
             elif isinstance(reward, Mapping):
                 self._step_agents(reward, terminated, truncated or {})
             else:
                 rewards = (
                     [float(reward)] if type(reward) in SCALAR_TYPES else as_floats(reward).tolist()
                 )
-                self._step_vector(rewards, _flagged(terminated), _flagged(truncated))
+                self._step_vector(rewards, _ends(terminated, truncated))
         except Exception as error:
             self._misused(error)
 
     def extend(self, reward: Any, terminated: Any, truncated: Any) -> None:
         """Take a whole rollout: arrays of shape (time,) or (time, environments).
 
-        It gives what `step` would, at less cost: the steps between episodes' ends are added up
-        in bulk.
+        It gives what `step` would, at less cost.
         """
         try:
-            rewards, *flags = (
-                as_floats(column).reshape(len(reward), -1)
-                for column in (reward, terminated, truncated)
-            )
-            ends = np.flatnonzero(np.logical_or(*flags).any(axis=1))
-            # A stretch is one step with an end, one step after an end, or any number of others.
-            starts = sorted({0, 1, *(ends[:, None] + (0, 1, 2)).ravel().tolist()})
-            starts = [start for start in starts if start < len(rewards)]
-            totals = np.add.reduceat(rewards, starts).tolist()
-            for start, stop, total in zip(starts, [*starts[1:], len(rewards)], totals, strict=True):
-                self._step_vector(
-                    total, _flagged(flags[0][start]), _flagged(flags[1][start]), stop - start
-                )
+            if steps := len(reward):
+                rewards = reward if type(reward) is np.ndarray else as_floats(reward)
+                self._extend(rewards.reshape(steps, -1), _ends(terminated, truncated))
         except Exception as error:
             self._misused(error)
+
+    def _extend(self, rewards: Floats, ends: dict[int, bool]) -> None:
+        steps, size = rewards.shape
+        self._expect(size)
+        columns, before = rewards.T.tolist(), self._tick
+        taken = [max(began - before, 0) for began in self._began]  # where each column goes on
+        resets = len(self._resetting)
+        self._resetting = []
+        episodes = []
+        for place in sorted(ends):
+            time, env = divmod(place, size)
+            total = sum(columns[env][taken[env] : time + 1], self._returns[env])
+            episodes.append((total, before + time + 1 - self._began[env], ends[place]))
+            taken[env] = time + 1 + self._next_step_autoreset
+            self._returns[env], self._began[env] = 0.0, before + taken[env]
+            if taken[env] > steps:
+                self._resetting.append(env)
+            else:
+                resets += self._next_step_autoreset
+        for env, column in enumerate(columns):
+            self._returns[env] = sum(column[taken[env] :], self._returns[env])
+        self._tick += steps
+        self._logger.count("env_steps", steps * size - resets)
+        for episode in episodes:
+            self._log(self._logger, *episode)
+        if episodes:
+            self._logger.count("episodes", len(episodes))
+
+    def _expect(self, size: int) -> None:
+        if self._returns and size != len(self._returns):
+            raise ValueError(f"got {size} rewards for {len(self._returns)} environments")
+        if not self._returns:
+            self._returns, self._began = [0.0] * size, [self._tick] * size
 
     def _misused(self, error: Exception) -> None:
         owner = self._logger._logger if isinstance(self._logger, Scope) else self._logger
         owner._misused("episodes", error)
 
-    def _step_vector(
-        self,
-        rewards: list[float],
-        terminated: Sequence[int],
-        truncated: Sequence[int],
-        steps: int = 1,
-    ) -> None:
+    def _step_vector(self, rewards: list[float], ends: dict[int, bool]) -> None:
         # Lists, because this runs at every step, where each NumPy call costs more than all of it.
         size = len(rewards)
         if size != len(self._returns):
-            if self._returns:
-                raise ValueError(f"got {size} rewards for {len(self._returns)} environments")
-            self._returns, self._began = [0.0] * size, [self._tick] * size
-        self._tick += steps
+            self._expect(size)
+        self._tick += 1
         self._returns = returns = list(map(add, self._returns, rewards))
         if self._resetting:
             for env in self._resetting:
                 returns[env] = 0.0  # a wrapper may have given the reset a reward
             size -= len(self._resetting)
             self._resetting = []
-        self._logger.count("env_steps", size * steps)
-        if terminated or truncated:
-            ended = dict.fromkeys(truncated, True) | dict.fromkeys(terminated, False)
-            for env, is_cut in ended.items():
+        self._logger.count("env_steps", size)
+        if ends:
+            for env, is_cut in sorted(ends.items()):
                 self._log(self._logger, returns[env], self._tick - self._began[env], is_cut)
                 returns[env], self._began[env] = 0.0, self._tick + self._next_step_autoreset
-            self._logger.count("episodes", len(ended))
-            self._resetting = list(ended) if self._next_step_autoreset else []
+            self._logger.count("episodes", len(ends))
+            self._resetting = list(ends) if self._next_step_autoreset else []
 
     def _step_agents(
         self,
@@ -151,10 +165,16 @@ class EpisodeTracker:
         logger.log("episode/truncated", is_cut, window=self._window)
 
 
+def _ends(terminated: Any, truncated: Any) -> dict[int, bool]:
+    """Where episodes end, by flat position, and whether each was only cut short."""
+    over, cut = _flagged(terminated), _flagged(truncated)
+    return dict.fromkeys(cut, True) | dict.fromkeys(over, False) if over or cut else {}
+
+
 def _flagged(flags: Any) -> Sequence[int]:
     """The environments whose flag is set."""
     if type(flags) is np.ndarray:
-        return np.flatnonzero(flags).tolist() if flags.tobytes().strip(b"\0") else ()
+        return flags.ravel().nonzero()[0].tolist() if flags.tobytes().strip(b"\0") else ()
     if type(flags) in SCALAR_TYPES:
         return (0,) if flags else ()
     return _flagged(as_floats(flags))

@@ -20,14 +20,14 @@ from rollscope.stats.values import (
     Key,
     as_amount,
     as_floats,
+    as_list_or_floats,
     flatten,
-    is_tensor,
     key_name,
     on_device,
 )
 
 _FOLD_AT = 2_048
-_SMALL_ARRAY = 64
+_SMALL_ARRAY = 128
 
 
 class Misuse(TypeError, ValueError):
@@ -150,8 +150,7 @@ class Intake:
             if type(value) in SCALAR_TYPES:
                 value = float(value)
             elif not on_device(value):
-                single = is_tensor(value) and value.numel() == 1
-                value = float(value.detach().item()) if single else as_floats(value)
+                value = as_list_or_floats(value, _SMALL_ARRAY)
             metric = self._known_calls.get((key, reduce, window, ema_coeff))
             self._take(metric or self._metric_for_call(key, reduce, window, ema_coeff), value)
         except Exception as error:
@@ -180,7 +179,7 @@ class Intake:
             return metric
 
     def _take(self, metric: Metric, value: Any) -> None:
-        """`value` is a float, a flat float64 array or a device tensor."""
+        """`value` is a float, a list of floats, a flat float64 array or a device tensor."""
         if type(value) is float and not metric.deferred:
             metric.buffer.append(value)
         elif on_device(value):
@@ -188,8 +187,8 @@ class Intake:
             self._devices.add(metric, value)
         elif metric.deferred:
             self._devices.add(metric, as_floats(value))
-        elif len(value) <= _SMALL_ARRAY:
-            metric.buffer.extend(value.tolist())
+        elif type(value) is list:
+            metric.buffer.extend(value)
         else:
             self._add_array(metric, value)
         if len(metric.buffer) >= _FOLD_AT:

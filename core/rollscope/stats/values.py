@@ -98,6 +98,15 @@ def as_floats(value: Any) -> Floats:
     return _numeric_array(value).astype(np.float64, copy=False)
 
 
+def as_list_or_floats(value: Any, most_listed: int) -> list[float] | Floats:
+    """Few values as a list, which is quicker to deal with. Raises TypeError."""
+    if is_tensor(value) and value.ndim <= 1 and value.numel() <= most_listed:
+        found = value.tolist()
+        return list(map(float, found)) if value.ndim else [float(found)]
+    floats = as_floats(value)
+    return floats.tolist() if len(floats) <= most_listed else floats
+
+
 def as_amount(value: Any) -> Exact:
     """The exact sum of `value`, for a counter. Raises TypeError or ValueError."""
     numbers = [value] if type(value) is float else _numeric_array(value).tolist()
