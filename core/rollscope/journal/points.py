@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,16 +74,33 @@ def last_row(record: Points) -> tuple[int, int]:
     return struct.unpack("<q", record.steps[-8:])[0], struct.unpack("<q", record.times[-8:])[0]
 
 
+def _are_rows_alike(keys: Any, widths: Ints) -> bool:
+    """Whether every publish has the same keys, once each and in one order: then none need sort."""
+    first = keys[: widths[0]]
+    return bool(
+        (widths == len(first)).all()
+        and (keys.reshape(len(widths), -1) == first).all()
+        and len(np.unique(first)) == len(first)
+    )
+
+
 def unpack(records: Sequence[Points]) -> Iterator[KeyPoints]:
     """Each key's points from consistent records, in the order logged."""
 
     def joined(field: str, dtype: str) -> np.ndarray[tuple[int], np.dtype[np.generic]]:
         return np.frombuffer(b"".join([getattr(record, field) for record in records]), dtype)
 
-    keys = joined("keys", "<u4").astype(np.uint32)
+    keys, widths = joined("keys", "<u4"), joined("widths", "<u4").astype(np.int64)
+    if not any(record.detailed for record in records) and _are_rows_alike(keys, widths):
+        step, time = (joined(field, "<i8").astype(np.int64) for field in ("steps", "times"))
+        table = joined("values", "<f8").reshape(len(widths), -1)
+        for key, column in zip(keys[: widths[0]].tolist(), table.T, strict=True):
+            yield KeyPoints(key, step, time, column.astype(np.float64, copy=False), None)
+        return
+
+    keys = keys.astype(np.uint32)
     # NumPy's stable sort is a radix sort, in linear time, for 16-bit numbers only.
     order = np.argsort(keys.astype(np.uint16) if keys.max() < 1 << 16 else keys, kind="stable")
-    widths = joined("widths", "<u4").astype(np.int64)
     rows = np.repeat(np.arange(len(widths)), widths)[order]
     steps = joined("steps", "<i8").astype(np.int64)[rows]
     times = joined("times", "<i8").astype(np.int64)[rows]

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,12 +15,18 @@ import pyarrow.parquet as pq
 from rollscope.errors import LoadError, reason
 from rollscope.files import replacing
 from rollscope.journal.records import KeyInfo
+from rollscope.media.codec import KINDS as MEDIA_KINDS
+from rollscope.media.item import Media
 from rollscope.session import table
+from rollscope.session.paged import PagedRun, PagedTrack
 from rollscope.session.run import Attached, LoadedRun
-from rollscope.session.series import NO_POINTS, Series, Track
+from rollscope.session.series import Series
 
 VERSION = 1
 _ROW_GROUP = 1 << 17
+_POINTS = ("segment", "step", "time", "value")
+_HEADS = ("kind", "segment", "step", "time")
+_WHOLE = (*_HEADS, "payload")
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _UNREADABLE = (pa.ArrowException, OSError, ValueError, TypeError, LookupError, msgspec.MsgspecError)
 
@@ -46,6 +53,7 @@ class _BlockEntry(msgspec.Struct, array_like=True):
     last_step: int = 0
     last_value: str = "nan"  # as text, because JSON has no NaN
     has_nonfinite: bool = True
+    media: _Count = 0
 
 
 class _Contents(msgspec.Struct):
@@ -70,6 +78,12 @@ def write(
     with replacing(path) as draft, draft.open("wb") as file, _parquet_writer(file) as writer:
         waiting: list[pa.RecordBatch] = []
         waiting_rows = 0
+
+        def write_waiting() -> None:
+            rows = pa.Table.from_batches(waiting).unify_dictionaries().combine_chunks()
+            writer.write_table(rows, row_group_size=_ROW_GROUP)
+            waiting.clear()
+
         for done, (key, number, events) in enumerate(blocks):
             progress(done / len(blocks))
             block = table.read_block(runs, key, number, events)
@@ -77,10 +91,11 @@ def write(
             for batch in table.to_batches(block, runs[number], names[number]):
                 waiting.append(batch)
                 waiting_rows += len(batch) + batch["payload"].nbytes // 64
-            if waiting and (waiting_rows >= _ROW_GROUP // 2 or done == len(blocks) - 1):
-                rows = pa.Table.from_batches(waiting).unify_dictionaries()
-                writer.write_table(rows, row_group_size=_ROW_GROUP)
-                waiting, waiting_rows = [], 0
+                if waiting_rows >= _ROW_GROUP // 2:
+                    write_waiting()
+                    waiting_rows = 0
+        if waiting:
+            write_waiting()
         contents = msgspec.json.encode(_Contents(entries, list(index.items()), layout))
         writer.add_key_value_metadata({"rollscope.version": str(VERSION), "rollscope": contents})
 
@@ -94,7 +109,7 @@ def _parquet_writer(file: Any) -> pq.ParquetWriter:
         compression="zstd",
         use_dictionary=["run", "key", "kind", "segment", "nonfinite"],
         column_encoding=floats | integers,
-        write_statistics=["run", "key", "step"],
+        write_statistics=["run", "key", "step", "count"],
         write_page_checksum=True,
         store_schema=False,  # so that other tools see plain text, not categories
     )
@@ -103,11 +118,11 @@ def _parquet_writer(file: Any) -> pq.ParquetWriter:
 def _entry(block: table.Block, run: LoadedRun) -> _BlockEntry:
     counts = (block.run, len(block.points), len(block.attachments), len(block.events))
     if not len(block.points):
-        return _BlockEntry(*counts)
+        return _BlockEntry(*counts, media=len(block.media))
     info = run.info(block.key)
     last = int(block.points.step[-1]), repr(float(block.points.value[-1]))
-    has_nonfinite = bool(block.points.nonfinite.any())
-    return _BlockEntry(*counts, info.kind, info.reduce, info.window, *last, has_nonfinite)
+    odd = bool(block.points.nonfinite.any())
+    return _BlockEntry(*counts, info.kind, info.reduce, info.window, *last, odd, len(block.media))
 
 
 class _Rows:
@@ -120,24 +135,33 @@ class _Rows:
         sizes = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])
         self._lock = threading.Lock()
-        columns = table.SCHEMA.names[2:]
-        read = functools.partial(self._file.read_row_group, columns=columns, use_threads=False)
+        read = functools.partial(self._file.read_row_group, use_threads=False)
         self._group = functools.lru_cache(maxsize=2)(read)
 
-    def read(self, first: int, count: int) -> pa.Table:
+    def read(self, first: int, count: int, columns: tuple[str, ...]) -> pa.Table:
         low, high = np.searchsorted(self._starts, [first, first + count - 1], side="right") - 1
+        numbers = range(low, high + 1)
         with self._lock:
-            groups = [self._group(number) for number in range(low, high + 1)]
+            if columns is _POINTS and any(map(self._has_details, numbers)):
+                columns = (*_POINTS, *table.DETAILS)
+            groups = [self._group(number, columns) for number in numbers]
         return pa.concat_tables(groups).slice(first - int(self._starts[low]), count)
 
+    def _has_details(self, number: int) -> bool:
+        """Columns of nothing but nulls would take as long to read as the others."""
+        group = self.metadata.row_group(number)
+        known = group.column(table.SCHEMA.names.index("count")).statistics
+        return known is None or not known.has_null_count or known.null_count < group.num_rows
 
-class SavedRun(LoadedRun):
+
+class SavedRun(PagedRun):
     def __init__(self, entry: _RunEntry, rows: _Rows) -> None:
         super().__init__(entry.uid, entry.name, rows.path)
         self.id, self.step = entry.id, entry.step
         self.started, self.updated = entry.started, entry.updated
         self._state, self._problems, self._rows = entry.state, entry.problems, rows
         self._blocks: dict[str, tuple[int, _BlockEntry]] = {}
+        self._shared: list[Callable[[], Any]] = [lambda: None] * 2
 
     @property
     def state(self) -> str:
@@ -152,28 +176,20 @@ class SavedRun(LoadedRun):
         if block.points:
             self._keys[key] = KeyInfo(key, block.kind, block.reduce, block.window)
             self._last[key] = block.last_step, float(block.last_value)
+            self._paged[key] = PagedTrack([functools.partial(self._points, key)])
+        if block.media:
+            self._media[key] = []  # until it is asked for
         if block.events:
             first += block.points + block.attachments
             try:
-                events = self._read(
-                    key, first, block.events, functools.partial(table.to_events, key)
-                )
+                convert = functools.partial(table.to_events, key)
+                events = self._read(key, first, block.events, _WHOLE, convert)
             except LoadError:
                 return  # noted among the problems; the series may still be whole
             self._events = sorted([*self._events, *events], key=lambda event: event.time)
 
-    def is_in_memory(self, key: str) -> bool:
-        return key in self._tracks
-
     def may_hold_nonfinite(self, key: str) -> bool:
         return self._blocks[key][1].has_nonfinite
-
-    def every_point(self, key: str) -> Series:
-        if key not in self._keys:
-            return NO_POINTS
-        first, block = self._blocks[key]
-        series: Series = self._read(key, first, block.points, table.to_series)
-        return series
 
     def attached_keys(self) -> list[str]:
         return [key for key, (_, block) in self._blocks.items() if block.attachments]
@@ -182,18 +198,46 @@ class SavedRun(LoadedRun):
         if key not in self._blocks or not self._blocks[key][1].attachments:
             return []
         first, block = self._blocks[key]
-        return list(self._read(key, first + block.points, block.attachments, table.to_attachments))
+        first += block.points
+        return list(self._read(key, first, block.attachments, _WHOLE, table.to_attachments))
 
-    def _track(self, key: str) -> Track:
-        if key in self._keys and key not in self._tracks:
-            track = Track()
-            track.extend(self.every_point(key))
-            self._tracks[key] = track
-        return super()._track(key)
+    def every_media(self, key: str) -> list[Media]:
+        if key in self._media and not self._media[key]:
+            first, block = self._blocks[key]
+            first += block.points + block.attachments + block.events
 
-    def _read(self, key: str, first: int, count: int, convert: Callable[[pa.Table], Any]) -> Any:
+            def convert(rows: pa.Table) -> list[Media]:
+                found = []
+                for row, (kind, segment, step, micros) in enumerate(table.to_heads(rows), first):
+                    if kind in MEDIA_KINDS:
+                        read = functools.partial(self._read, key, row, 1, ("payload",), _payload)
+                        found.append(Media(key, kind, int(step), int(micros), int(segment), read))
+                return found
+
+            self._media[key] = self._read(key, first, block.media, _HEADS, convert)
+        return super().every_media(key)
+
+    def _points(self, key: str) -> Series:
+        first, block = self._blocks[key]
+        own: Series = self._read(key, first, block.points, _POINTS, table.to_series)
+        # Keys that were published together have the same steps and times, which are kept once.
+        columns = [own.step, own._micros]
+        for at, column in enumerate(columns):
+            if (known := self._shared[at]()) is not None and np.array_equal(known, column):
+                columns[at] = known
+            self._shared[at] = weakref.ref(columns[at])
+        return Series(columns[0], own.value, columns[1], own._segment, own._details)
+
+    def _read(
+        self,
+        key: str,
+        first: int,
+        count: int,
+        columns: tuple[str, ...],
+        convert: Callable[[pa.Table], Any],
+    ) -> Any:
         try:
-            return convert(self._rows.read(first, count))
+            return convert(self._rows.read(first, count, columns))
         except _UNREADABLE as error:
             what = f'"{key}"' if key else "the events"
             problem = f'{self._rows.path}: damaged where it holds {what} of "{self.name}"'
@@ -201,6 +245,10 @@ class SavedRun(LoadedRun):
                 self._problems.append(problem)
                 self.version += 1
             raise LoadError(f"{problem} ({reason(error)})") from error
+
+
+def _payload(rows: pa.Table) -> bytes:
+    return bytes(rows["payload"][0].as_py())
 
 
 def read(path: Path) -> tuple[list[SavedRun], dict[str, Any]]:
@@ -229,7 +277,7 @@ def read(path: Path) -> tuple[list[SavedRun], dict[str, Any]]:
         for key, blocks in contents.index:
             for block in blocks:
                 runs[block.run].add_block(key, first, block)
-                first += block.points + block.attachments + block.events
+                first += block.points + block.attachments + block.events + block.media
         if first != rows.metadata.num_rows:
             raise ValueError("its index does not match its rows")
     except _UNREADABLE as error:

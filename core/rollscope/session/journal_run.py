@@ -10,10 +10,14 @@ from rollscope.errors import reason
 from rollscope.journal import folder, liveness, points, records
 from rollscope.journal.framing import VERSION, FrameReader
 from rollscope.journal.records import KeyInfo, Record
-from rollscope.session.run import Attached, Event, LoadedRun
-from rollscope.session.series import Series, Track
+from rollscope.media.codec import KINDS as MEDIA_KINDS
+from rollscope.media.item import Media
+from rollscope.session.paged import PagedBytes, PagedRun, PagedTrack
+from rollscope.session.run import Attached, Event
+from rollscope.session.series import Series
 
 _READ_SIZE = 2 << 20
+_FIRST_READ_SIZE = 16 << 20  # quicker, while nothing is shown that would wait for the lock
 _STATES = ("finished", "stopped", "failed")
 
 
@@ -32,7 +36,7 @@ class _Life:
     error: str = ""
 
 
-class JournalRun(LoadedRun):
+class JournalRun(PagedRun):
     """`only_kind` keeps the points of that kind of key alone."""
 
     def __init__(
@@ -183,9 +187,10 @@ class JournalRun(LoadedRun):
                 life = self._lives.setdefault(index, _Life())
             try:
                 if path.stat().st_size > life.reader.size:
+                    size = _READ_SIZE if self._keys else _FIRST_READ_SIZE
                     with path.open("rb") as file:
                         offset = file.seek(life.reader.size)
-                        while data := file.read(_READ_SIZE):
+                        while data := file.read(size):
                             self.feed(index, offset, data)
                             offset += len(data)
                 life.error = ""
@@ -208,6 +213,10 @@ class JournalRun(LoadedRun):
                     happened("start", record.time, record.process.host)
             case records.Keys():
                 life.keys.update(record.keys)
+            case records.Attachment(at, step, key, kind) if kind in MEDIA_KINDS:
+                if self._only_kind is None:
+                    media = Media(key, kind, step, at, segment, PagedBytes(record.payload))
+                    self._media.setdefault(key, []).append(media)
             case records.Attachment() if self._only_kind in (None, record.kind):
                 item = Attached(record.kind, segment, record.step, record.time, record.payload)
                 self._attached.setdefault(record.key, []).append(item)
@@ -245,8 +254,8 @@ class JournalRun(LoadedRun):
             elif self._only_kind not in (None, info.kind):
                 self._last[info.name] = int(step[-1]), float(value[-1])
             else:
-                if (track := self._tracks.get(info.name)) is None:
-                    track = self._tracks[info.name] = Track()
+                if (track := self._paged.get(info.name)) is None:
+                    track = self._paged[info.name] = PagedTrack()
                 in_segment = np.full(len(step), segment, dtype=np.int32)
                 if track.extend(Series(step, value, micros, in_segment, details)):
                     self._last[info.name] = int(step[-1]), float(value[-1])

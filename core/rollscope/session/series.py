@@ -1,5 +1,6 @@
 """One key's points: the growing store, and the fixed view of it that readers get."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,7 @@ class Series:
     _micros: Ints
     _segment: Any
     _details: Floats | None = None  # five columns, with a NaN count where a value stood alone
+    _owner: object = None
 
     def __len__(self) -> int:
         return len(self.step)
@@ -73,46 +75,70 @@ class Series:
 NO_POINTS = Series(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int32))
 
 
-class _Columns:
+class Columns:
+    """Takes over the arrays of `first`, and copies them only if it grows."""
+
     def __init__(self, first: Series = NO_POINTS) -> None:
-        self._step, self._micros = Growing(np.int64), Growing(np.int64)
-        self._value, self._segment = Growing(np.float64), Growing(np.int32)
-        self._details: Growing | None = None
-        self.extend(first)
+        self._points = first
+        self._stores: list[Growing] = []
+        for array in _arrays(first):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * (28 if self._points._details is None else 68)
 
     def extend(self, new: Series) -> None:
-        if new._details is not None and self._details is None:
-            self._details = Growing(np.float64, width=5)
-            self._details.extend(np.full((len(self._step), 5), np.nan))
-        if self._details is not None:
-            alone = new._details is None
-            self._details.extend(np.full((len(new), 5), np.nan) if alone else new._details)
-        self._step.extend(new.step)
-        self._value.extend(new.value)
-        self._micros.extend(new._micros)
-        self._segment.extend(new._segment)
+        stores, old = self._stores, self._points
+        if not stores:
+            stores += (Growing(dtype) for dtype in (np.int64, np.float64, np.int64, np.int32))
+            if len(old):
+                self._append(old)
+        self._append(new)
+        step, value, micros, segment, *details = (store.view() for store in stores)
+        self._points = Series(step, value, micros, segment, *details)
 
     def view(self) -> Series:
-        details = None if self._details is None else self._details.view()
-        columns = (self._step, self._value, self._micros, self._segment)
-        step, value, micros, segment = (column.view() for column in columns)
-        return Series(step, value, micros, segment, details)
+        return self._points
+
+    def _append(self, new: Series) -> None:
+        stores, arrays = self._stores, _arrays(new)
+        if len(arrays) > len(stores):
+            stores.append(Growing(np.float64, width=5))
+            stores[4].extend(_no_details(len(stores[0])))
+        elif len(arrays) < len(stores):
+            arrays.append(_no_details(len(new)))
+        for store, array in zip(stores, arrays, strict=True):
+            store.extend(array)
 
 
 class Track:
     """All the points of one key, and those of them that no resume has superseded."""
 
-    def __init__(self) -> None:
-        self._all = self._current = _Columns()
-        self._newest_segment = -1
+    def __init__(self, points: Series = NO_POINTS) -> None:
+        """`points` are in the order in which they arrived. Their arrays are not copied."""
+        self._all = self._current = Columns(points)
+        self._newest_segment = int(points._segment.max(initial=-1))
         self.superseded: list[Series] = []  # the old tail of each segment that has one
         self.generation = 0  # changes when `current` has done anything but grow
+        self.was_reordered = False  # so that `everything` is not in the order of arrival
+        if len(points) and points._segment.min() != self._newest_segment:
+            self._supersede()
+
+    @property
+    def nbytes(self) -> int:
+        return self._all.nbytes + (0 if self._current is self._all else self._current.nbytes)
 
     def everything(self) -> Series:
-        return self._all.view()
+        return self._all.view()._select(slice(None))
 
     def current(self) -> Series:
-        return self._current.view()
+        """It keeps this track alive."""
+        own = self._current.view()
+        return Series(own.step, own.value, own._micros, own._segment, own._details, self)
 
     def extend(self, new: Series) -> bool:
         """Add points whose segments do not fall. Returns whether they are the newest."""
@@ -130,14 +156,34 @@ class Track:
         points = self._all.view()
         if (np.diff(points._segment) < 0).any():  # an earlier life's points came late
             points = points._select(np.argsort(points._segment, kind="stable"))
-            self._all = _Columns(points)
+            self._all, self.was_reordered = Columns(points), True
         old = superseded_mask(points._segment, points.step)
-        self._current = _Columns(points._select(~old)) if old.any() else self._all
+        self._current = Columns(points._select(~old)) if old.any() else self._all
         self.superseded = [
             points._select(old & (points._segment == segment))
             for segment in np.unique(points._segment[old])
         ]
         self.generation += 1
+
+
+def joined(parts: Sequence[Series]) -> Series:
+    """One after the other."""
+    if len(parts) < 2:
+        return parts[0] if parts else NO_POINTS
+    columns = [_arrays(part) for part in parts]
+    if any(part._details is not None for part in parts):
+        for arrays in columns:
+            arrays += [_no_details(len(arrays[0]))] * (5 - len(arrays))
+    return Series(*map(np.concatenate, zip(*columns, strict=True)))
+
+
+def _arrays(series: Series) -> list[Any]:
+    arrays = [series.step, series.value, series._micros, series._segment]
+    return arrays if series._details is None else [*arrays, series._details]
+
+
+def _no_details(count: int) -> Floats:
+    return np.broadcast_to(np.nan, (count, 5))
 
 
 def superseded_mask(segment: Any, step: Ints) -> Any:

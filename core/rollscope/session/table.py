@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from rollscope.media.item import Media
 from rollscope.session.run import Attached, Event, LoadedRun
 from rollscope.session.series import NO_TIME, Series
 
@@ -32,13 +33,14 @@ SCHEMA = pa.schema(
 
 
 class Block(NamedTuple):
-    """The rows of one key in one run: points, then attachments, then events."""
+    """The rows of one key in one run: points, then attachments, then events, then media."""
 
     key: str
     run: int
     points: Series
     attachments: list[Attached]
     events: list[Event]
+    media: list[Media]
 
 
 class _EventPayload(msgspec.Struct):
@@ -63,7 +65,8 @@ def blocks(runs: Sequence[LoadedRun]) -> list[tuple[str, int, list[Event]]]:
     """Which blocks there are, sorted by key and then run. `read_block` fills one in."""
     found = []
     for number, run in enumerate(runs):
-        events: dict[str, list[Event]] = {key: [] for key in (*run.keys(), *run.attached_keys())}
+        keys = (*run.keys(), *run.attached_keys(), *run.media_keys())
+        events: dict[str, list[Event]] = {key: [] for key in keys}
         for event in run.events:
             events.setdefault(event.key, []).append(event)
         found += [(key, number, own) for key, own in events.items()]
@@ -72,7 +75,8 @@ def blocks(runs: Sequence[LoadedRun]) -> list[tuple[str, int, list[Event]]]:
 
 def read_block(runs: Sequence[LoadedRun], key: str, number: int, events: list[Event]) -> Block:
     run = runs[number]
-    return Block(key, number, run.every_point(key), run.every_attachment(key), events)
+    points, attachments = run.every_point(key), run.every_attachment(key)
+    return Block(key, number, points, attachments, events, run.every_media(key))
 
 
 def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBatch]:
@@ -97,28 +101,47 @@ def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBat
             details = {name: pa.array(getattr(points, name), mask=alone) for name in DETAILS}
         kind = run.info(block.key).kind
         time = pa.array(points._micros, SCHEMA.field("time").type, mask=points._micros == NO_TIME)
-        yield batch(kind, points._segment, points.step, time, value=points.value, **details)
+        segment = np.ascontiguousarray(points._segment)
+        yield batch(kind, segment, points.step, time, value=points.value, **details)
     events = [
         (e.kind, e.segment, e.step, round(e.time * 1e6), _encode_event(e)) for e in block.events
     ]
     if rows := [*block.attachments, *events]:
         *columns, payloads = zip(*rows, strict=True)
         yield batch(*columns, payload=payloads)
+    for item in block.media:  # one at a time, because together they may not fit in memory
+        payload = [item._payload()]
+        yield batch(item.kind, [item._segment], [item.step], [item._micros], payload=payload)
 
 
 def to_series(rows: pa.Table) -> Series:
+    """The columns of DETAILS may be left out. The result does not keep `rows` in memory."""
     details = None
-    if rows["count"].null_count < len(rows):
+    if "count" in rows.column_names and rows["count"].null_count < len(rows):
         details = np.column_stack([rows[name].to_numpy().astype(np.float64) for name in DETAILS])
-    micros = rows["time"].cast(pa.int64()).fill_null(NO_TIME).to_numpy()
-    step, value, segment = (rows[name].to_numpy() for name in ("step", "value", "segment"))
-    return Series(step, value, micros, segment, details)
+    time = rows["time"]
+    if time.null_count:
+        time = time.cast(pa.int64()).fill_null(NO_TIME)
+    columns = (rows["step"], rows["value"], time, rows["segment"])
+    step, value, micros, segment = (_copied(column) for column in columns)
+    if segment.min() == segment.max():
+        segment = np.broadcast_to(segment[0], len(segment))
+    return Series(step, value, micros.view(np.int64), segment, details)
+
+
+def _copied(column: pa.ChunkedArray) -> Any:
+    return np.concatenate([chunk.to_numpy() for chunk in column.chunks])
+
+
+def to_heads(rows: pa.Table) -> list[tuple[str, int, int, int]]:
+    """The kind, segment, step and microseconds of each row."""
+    columns = (rows["kind"], rows["segment"], rows["step"], rows["time"].cast(pa.int64()))
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
 
 def to_attachments(rows: pa.Table) -> list[Attached]:
-    columns = (rows["kind"], rows["segment"], rows["step"], rows["time"].cast(pa.int64()))
-    lists = [column.to_pylist() for column in (*columns, rows["payload"])]
-    return [Attached(*row) for row in zip(*lists, strict=True)]
+    pairs = zip(to_heads(rows), rows["payload"].to_pylist(), strict=True)
+    return [Attached(*head, payload) for head, payload in pairs]
 
 
 def to_events(key: str, rows: pa.Table) -> list[Event]:

@@ -1,0 +1,92 @@
+"""One limit for the whole process on what is kept in memory without being in use."""
+
+import os
+import threading
+import weakref
+from collections import OrderedDict, deque
+from typing import Protocol
+
+from rollscope.notices import warn
+
+DEFAULT_MEGABYTES = 256
+_AFTER_TRIM = 0.9  # of the limit, so that not every addition has to evict
+
+
+class Evictable(Protocol):
+    def evict(self) -> None:
+        """Let go of what was charged. Called on any thread, with no lock of the budget held."""
+
+
+class Budget:
+    """Evicts what was used longest ago. It keeps nothing alive."""
+
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit
+        self._lock = threading.Lock()
+        self._sizes: OrderedDict[weakref.ref[Evictable], int] = OrderedDict()
+        self._total = 0
+        self._dead: deque[weakref.ref[Evictable]] = deque()  # the collector must take no lock
+
+    @property
+    def limit(self) -> int:
+        """In bytes."""
+        if self._limit is None:
+            self._limit = _configured()
+        return self._limit
+
+    @property
+    def used(self) -> int:
+        with self._lock:
+            self._bury()
+            return self._total
+
+    def charge(self, holder: Evictable, size: int) -> None:
+        """Say how many bytes it holds now. Call `trim` afterwards, outside the holder's lock."""
+        name = weakref.ref(holder, self._dead.append)
+        with self._lock:
+            self._total += size - self._sizes.get(name, 0)
+            self._sizes[name] = size
+
+    def touch(self, holder: Evictable) -> None:
+        with self._lock:
+            if (name := weakref.ref(holder)) in self._sizes:
+                self._sizes.move_to_end(name)
+
+    def trim(self) -> None:
+        if not self._dead and self._total <= self.limit:
+            return
+        victims = []
+        with self._lock:
+            self._bury()
+            goal = self.limit * _AFTER_TRIM if self._total > self.limit else self.limit
+            while self._total > goal:
+                name, size = self._sizes.popitem(last=False)
+                self._total -= size
+                victims.append(name)
+        for name in victims:
+            if (holder := name()) is not None:
+                holder.evict()
+
+    def _bury(self) -> None:
+        while self._dead:
+            self._total -= self._sizes.pop(self._dead.popleft(), 0)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+
+def _configured() -> int:
+    text = os.environ.get("ROLLSCOPE_MEMORY_MB", "").strip() or str(DEFAULT_MEGABYTES)
+    if not (text.isascii() and text.isdigit() and len(text) < 12):
+        warn(
+            f"ROLLSCOPE_MEMORY_MB is {text!r:.40}, which is not a whole number of megabytes; "
+            f"using {DEFAULT_MEGABYTES}"
+        )
+        return DEFAULT_MEGABYTES << 20
+    return int(text) << 20
+
+
+budget = Budget()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=budget._after_fork)
