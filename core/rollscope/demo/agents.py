@@ -11,6 +11,7 @@ from torch import nn
 
 from rollscope import ConfigError, Run
 from rollscope.demo.base_config import DemoConfig
+from rollscope.demo.clips import Camera
 
 Act = Callable[[torch.Tensor, bool], torch.Tensor]  # observations and whether to explore
 
@@ -44,18 +45,32 @@ def network(widths: list[int], activation: type[nn.Module] = nn.Tanh) -> nn.Sequ
     return nn.Sequential(*layers[:-1])
 
 
+def is_last_evaluation(config: DemoConfig, step: int) -> bool:
+    """Whether training ends before the one after this."""
+    updates = (config.evaluation_interval or 1) - 1
+    return step + updates * config.train_batch_size >= config.total_steps
+
+
 @torch.no_grad()
-def evaluate(act: Act, config: DemoConfig, run: Run, seed: int) -> None:
-    """Play whole episodes under the evaluation config, and log `eval/*`."""
+def evaluate(act: Act, config: DemoConfig, run: Run, seed: int, clip_at: int | None = None) -> None:
+    """Play whole episodes under the evaluation config, and log `eval/*`.
+
+    With `clip_at`, the start of the first episode is recorded at that step.
+    """
     config = config.evaluation_config or config
     done = {"episodes": 0, "timesteps": 0}
     with make_env(config) as env:
+        camera = None if clip_at is None else Camera(env)
         while done[config.evaluation_duration_unit] < int(config.evaluation_duration):
             observation, _ = env.reset(seed=seed + done["episodes"])
             total, length, is_over = 0.0, 0, False
             while not is_over:
+                if camera and not done["episodes"]:
+                    camera.look()
                 action = act(torch.as_tensor(observation, dtype=torch.float32), config.explore)
                 observation, reward, terminated, truncated, _ = env.step(int(action))
                 total, length, is_over = total + float(reward), length + 1, terminated or truncated
             run.log({"eval": {"return": total, "length": length}})
             done = {"episodes": done["episodes"] + 1, "timesteps": done["timesteps"] + length}
+        if camera and clip_at is not None:
+            camera.record(run, clip_at)
