@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from rollscope.analysis.axes import Axis
+from rollscope.analysis.results import MEASURES, Measure
 from rollscope.analysis.seeds import Band, Centre
 
 MOST_SMOOTHING = 0.99
@@ -58,6 +59,21 @@ class Style(msgspec.Struct, frozen=True, omit_defaults=True):
     note: str = ""
 
 
+class Comparing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The Compare tab. A column is named by its kind and its field or metric."""
+
+    by_run: bool = False
+    metrics: Annotated[tuple[str, ...], Meta(max_length=MOST_METRICS)] = ()
+    measures: Annotated[tuple[Measure, ...], Meta(min_length=1, max_length=3)] = MEASURES
+    final_percent: Annotated[int, Meta(ge=1, le=100)] = 10
+    flipped: frozenset[str] = frozenset()  # metrics whose name misleads about which way is better
+    sort_by: tuple[str, str] | None = None
+    descending: bool = True
+    x_field: str | None = None
+    y_result: tuple[str, str] | None = None
+    log_x: bool | None = None  # None chooses by the range
+
+
 class Layout(msgspec.Struct):
     """`View` has a field of the same name for each of these."""
 
@@ -81,6 +97,7 @@ class Layout(msgspec.Struct):
     plots: dict[str, Plot] = {}
     styles: dict[str, Style] = {}
     colours: dict[str, int] = {}
+    compare: Comparing = Comparing()
 
 
 def read_layout(saved: dict[str, Any]) -> Layout:

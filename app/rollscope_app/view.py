@@ -20,7 +20,7 @@ from rollscope.analysis.seeds import Band, Centre
 from rollscope.analysis.smoothing import Smoothing
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope_app.layout import Layout, Plot, Style, read_layout
+from rollscope_app.layout import Comparing, Layout, Plot, Style, read_layout
 from rollscope_app.theme import Theme, theme_named
 
 Span = tuple[float, float]
@@ -59,6 +59,7 @@ class View:
     cursor: float | None = None  # a step
     message: tuple[float, str] = (0.0, "")  # for the status bar, with its monotonic time
     version: int = 0
+    touched: int = 0  # moves with `version`, except for `go_on`
     smoother: Literal["ema", "average"] = "ema"
     smoothing_window: int = 10
     show_seeds: bool = False
@@ -72,6 +73,7 @@ class View:
     plot_order: tuple[str, ...] = ()
     plots: dict[str, Plot] = field(default_factory=dict)  # those that are not a key's plain plot
     styles: dict[str, Style] = field(default_factory=dict)  # by a run's uid or a group's key
+    compare: Comparing = field(default_factory=Comparing)
     maximised: str | None = None
     linked_zoom: Span | None = None
     x_zooms: dict[str, Span | None] = field(default_factory=dict)  # these win over the linked one
@@ -86,6 +88,11 @@ class View:
 
     def touch(self) -> None:
         """Ask for a refresh. Any thread may."""
+        super().__setattr__("touched", next(_versions))
+        self.go_on()
+
+    def go_on(self) -> None:
+        """The same for drawing that is under way, which need not disturb the lists and menus."""
         super().__setattr__("version", next(_versions))
 
     def say(self, message: str) -> None:
@@ -206,6 +213,9 @@ class View:
     def toggle_runs(self, runs: tuple[LoadedRun, ...]) -> None:
         uids, hidden = {run.uid for run in runs}, self.hidden_runs
         self.hidden_runs = hidden - uids if uids <= hidden else hidden | uids
+
+    def change_compare(self, **changes: Any) -> None:
+        self.compare = msgspec.structs.replace(self.compare, **changes)
 
     # Plots. Each has a name: its key, or one that `add_plot` made up.
 

@@ -147,7 +147,7 @@ class MetricsPanel(Panel):
                 self._model.removeRows(len(self.rows), -more)
         run = self._run
         self.whose.setText(self.view.name(run) if run else "")
-        if (shown := (built, run, run and run.version, self.view.version)) != self._shown:
+        if (shown := (built, run, run and run.version, self.view.touched)) != self._shown:
             self._shown = shown
             self.tree.viewport().update()
 

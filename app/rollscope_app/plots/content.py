@@ -76,13 +76,17 @@ def gather(plot: Plot, groups: list[Group], view: View, curves: Curves) -> Work[
     for group in groups:
         name, own_colour = view.group_name(group), view.group_colour(group)
         for number, metric in enumerate(metrics):
-            members = []
+            members, is_loading = [], False
             for run in group.runs:
                 delays = curves.delays
                 if inputs(metric, run) and (curve := curves.curve(run, metric, smoothing, axis)):
                     members.append(Member(run, curve))
+                elif curves.delays != delays:
+                    is_loading = True
                 content.is_behind |= curves.delays != delays
                 yield
+            if is_loading and not curves.has_combined(group.key, metric):
+                continue  # a band of the first few seeds would only be thrown away
             combined = None
             if len(members) > 1:
                 seeds, delays = [member.curve for member in members], curves.delays

@@ -18,6 +18,7 @@ from rollscope.session.run import LoadedRun
 from rollscope_app.plots.choice import inputs
 
 _AT_ONCE = 20_000  # points: about a millisecond
+_ANNOUNCE_SECONDS = 0.25  # with more queued: each refresh takes time from the builder
 _REST = 3  # times as long as a build took, before new points start another
 
 
@@ -39,7 +40,9 @@ class Curves:
 
     def __init__(self, on_ready: Callable[[], None] | None) -> None:
         self.delays = 0
-        self.builds = 0  # that have ended
+        self.builds = 0  # grows when some have ended
+        self._newest: Future[Any] | None = None  # of those queued
+        self._announce_at = 0.0
         self._on_ready = on_ready
         self._slots: dict[tuple[str, Hashable, str], _Slot] = {}  # by kind, owner and metric
         self._axis = Axis()
@@ -76,6 +79,9 @@ class Curves:
         build = partial(combine, lines, centre, band)
         combined: Combined | None = self._get(slot, recipe, source, cost, build)
         return combined
+
+    def has_combined(self, group: str, metric: str) -> bool:
+        return ("group", group, metric) in self._slots
 
     def density(self, run: LoadedRun, key: str, axis: Axis) -> Density | None:
         self._use(axis)
@@ -119,13 +125,17 @@ class Curves:
         self.delays += 1
         if not slot.building and (slot.recipe != recipe or time.monotonic() >= slot.rests_until):
             slot.building = (recipe, source, self._pool.submit(_built, build))
+            self._newest = slot.building[2]
             slot.building[2].add_done_callback(self._announce)
         return slot.value
 
     def _announce(self, _: object) -> None:
-        self.builds += 1
-        if self._on_ready:
-            self._on_ready()
+        newest, now = self._newest, time.monotonic()
+        if newest is None or newest.done() or now >= self._announce_at:
+            self._announce_at = now + _ANNOUNCE_SECONDS
+            self.builds += 1
+            if self._on_ready:
+                self._on_ready()
 
 
 def _built(build: Callable[[], Any]) -> tuple[Any, float]:

@@ -20,7 +20,7 @@ from rollscope_app.widgets import column, fresh_menu, holder
 _CARD_WIDTH, _CARD_HEIGHT, _GAP = 310, 230, 10
 _FRAME_SECONDS = 0.04  # what does not fit in it waits for the next frame
 _MOST_DOTS = 12  # curves of a plot that is not pointed at; with more, it gets the line alone
-_ARRANGEMENT = ("added_plots", "closed_plots", "plot_order", "plots", "link_zoom")
+_ARRANGEMENT = ("added_plots", "closed_plots", "plot_order", "plots", "link_zoom", "compare")
 _LOOK = [name for name in Layout.__struct_fields__ if name not in _ARRANGEMENT]
 
 
@@ -31,7 +31,7 @@ class PlotGrid:
         self.cards: dict[str, PlotCard] = {}
         self.names: list[str] = []
         self.is_behind = False
-        self._view, self._curves = view, Curves(view.touch)
+        self._view, self._curves = view, Curves(view.go_on)
         self._page = QWidget()
         self._page.setObjectName("page")
         self.area = QScrollArea()
@@ -89,7 +89,7 @@ class PlotGrid:
         if not all(card.refresh(groups, state, self._curves, deadline) for card in queue):
             self.is_behind = True
         if self.is_behind:
-            view.touch()
+            view.go_on()
         self._show_cursor(visible)
 
     def _forget_unshown(self, groups: list[Group]) -> None:

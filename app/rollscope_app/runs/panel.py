@@ -164,7 +164,7 @@ class RunsPanel(Panel):
         top = max(self.list.indexAt(QPoint(5, 5)).row(), 0)
         seen = rows[top : top + self.list.height() // ROW_HEIGHT + 2]
         shown = (
-            view.version,
+            view.touched,
             [(state_of(r.runs, view.theme), detail_of(r.runs, view)) for r in seen],
         )
         if shown != self._shown:

@@ -1,5 +1,6 @@
 """One series made ready to draw: smoothed, sorted along x, and kept up as it grows."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -160,10 +161,23 @@ def _along_x(series: Series, line: Floats, place: Place | None) -> tuple[Series,
     return series._select(order), line[order], x[order]
 
 
+_converted: weakref.WeakValueDictionary[int, Floats] = weakref.WeakValueDictionary()
+
+
+def _as_floats(x: Any) -> Floats:
+    """A session file's keys share their array of steps, and so their curves share this one."""
+    if x.flags.writeable or x.base is not None:
+        return np.array(x, np.float64)
+    if (floats := _converted.get(id(x))) is None:
+        floats = _converted[id(x)] = x.astype(np.float64)
+        weakref.finalize(x, _converted.pop, id(x), None).atexit = False
+    return floats
+
+
 def _drawable(series: Series, line: Floats, x: Any) -> Columns:
     low = high = series.value
     if series._details is not None:
         low, high = np.fmin(series.min, series.value), np.fmax(series.max, series.value)
-    columns = Columns(x.astype(np.float64), line, low, high)
+    columns = Columns(_as_floats(x), line, low, high)
     finite = np.isfinite(series.value)
     return columns if finite.all() else Columns(*(column[finite] for column in columns))

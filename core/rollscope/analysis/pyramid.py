@@ -46,9 +46,14 @@ class Pyramid:
         return float(x[0]), float(x[-1])
 
     def extend(self, new: Columns) -> None:
+        """The arrays may be kept, so they must not change afterwards."""
         if not len(new.x):
             return
         known, size = len(self), len(self) + len(new.x)
+        if not known and size <= _BACKLOG:
+            # Most curves never grow, and their line and band are often the series' own array.
+            self._points = new
+            return
         if size > self._table.shape[1]:
             # Spare room from the start, or a live curve's next point would copy it all again.
             self._table = np.empty((4, size + (size // 2 if known else size // 64) + 16))
@@ -108,7 +113,7 @@ class Pyramid:
             return Columns(*(column[before.start : after.stop] for column in points))
         pixel = _pixel(left, right, pixels)
         depth = ((stop - first) // (pixels * _BASE)).bit_length() - 1
-        if depth < 0:
+        if depth < 0 or len(points.x) <= _BACKLOG:  # too few to be worth summarising
             inner, counts = Columns(*(column[first:stop] for column in points)), None
         else:
             inner, counts = self._buckets(points, first, stop, depth, pixel)

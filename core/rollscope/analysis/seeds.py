@@ -15,6 +15,7 @@ Band = Literal["interval", "std", "range"]
 CENTRES: dict[Centre, str] = {"mean": "mean", "median": "median", "iqm": "interquartile mean"}
 BANDS: dict[Band, str] = {"interval": "95% interval", "std": "std deviation", "range": "min/max"}
 
+_FEW_SEEDS = 10
 MOST_CELLS = 2_000_000  # seeds times places; beyond it, every so-many-th place is taken
 _HUGE = 1.79e308  # still finite when rounded for the read-out
 
@@ -46,6 +47,13 @@ def combine(lines: Sequence[tuple[Floats, Floats]], centre: Centre, band: Band) 
     pyramid = Pyramid(mean_band=band != "range")
     if not lines:
         return Combined(pyramid, np.empty(0, np.int64), (0.0, 0.0))
+    first = lines[0][0]
+    is_shared = all(np.array_equal(x, first) for x, _ in lines[1:]) and (np.diff(first) > 0).all()
+    if is_shared and len(first) * len(lines) <= MOST_CELLS:  # as is usual: nothing to interpolate
+        table = _sorted_columns([y for _, y in lines])
+        pyramid.extend(Columns(first, *summarise(table, centre, band)))
+        seeds = np.broadcast_to(np.int64(len(lines)), len(first))
+        return Combined(pyramid, seeds, (float(first[0]), float(first[-1])))
     places = _places([x for x, _ in lines])
     table = np.array([np.interp(places, x, y, left=np.nan, right=np.nan) for x, y in lines])
     seeds = (~np.isnan(table)).sum(axis=0)
@@ -86,6 +94,17 @@ def summarise(ordered: Floats, centre: Centre, band: Band) -> tuple[Floats, Floa
             np.maximum(middle - half * unit, -_HUGE),
             np.minimum(middle + half * unit, _HUGE),
         )
+
+
+def _sorted_columns(rows: list[Floats]) -> Floats:
+    """NumPy sorts one short column at a time, which is slower than exchanging whole rows."""
+    if len(rows) > _FEW_SEEDS:
+        return np.sort(rows, axis=0)
+    for turn in range(len(rows)):
+        for at in range(turn % 2, len(rows) - 1, 2):
+            pair = rows[at : at + 2]
+            rows[at : at + 2] = np.minimum(*pair), np.maximum(*pair)
+    return np.array(rows)
 
 
 def _places(every: list[Floats]) -> Floats:

@@ -1,14 +1,16 @@
 """The session file: one Parquet file, written whole and read a series at a time."""
 
+import bisect
 import functools
+import itertools
 import threading
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -24,6 +26,7 @@ from rollscope.session.series import Series
 
 VERSION = 1
 _ROW_GROUP = 1 << 17
+_CACHED_BYTES = 32 << 20  # of decoded row groups: a key's runs are not asked for in order
 _POINTS = ("segment", "step", "time", "value")
 _HEADS = ("kind", "segment", "step", "time")
 _WHOLE = (*_HEADS, "payload")
@@ -133,19 +136,30 @@ class _Rows:
         self._file = pq.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True)
         self.metadata = self._file.metadata
         sizes = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
-        self._starts = np.cumsum([0, *sizes])
+        self._starts = [0, *itertools.accumulate(sizes)]
         self._lock = threading.Lock()
-        read = functools.partial(self._file.read_row_group, use_threads=False)
-        self._group = functools.lru_cache(maxsize=2)(read)
+        self._cache: OrderedDict[object, tuple[pa.Table, int]] = OrderedDict()
 
     def read(self, first: int, count: int, columns: tuple[str, ...]) -> pa.Table:
-        low, high = np.searchsorted(self._starts, [first, first + count - 1], side="right") - 1
+        low, high = (
+            bisect.bisect_right(self._starts, row) - 1 for row in (first, first + count - 1)
+        )
         numbers = range(low, high + 1)
         with self._lock:
             if columns is _POINTS and any(map(self._has_details, numbers)):
                 columns = (*_POINTS, *table.DETAILS)
             groups = [self._group(number, columns) for number in numbers]
-        return pa.concat_tables(groups).slice(first - int(self._starts[low]), count)
+        return pa.concat_tables(groups).slice(first - self._starts[low], count)
+
+    def _group(self, number: int, columns: tuple[str, ...]) -> pa.Table:
+        name, cache = (number, columns), self._cache
+        if name not in cache:
+            group = self._file.read_row_group(number, columns, use_threads=False)
+            cache[name] = group, group.get_total_buffer_size()
+            while len(cache) > 2 and sum(size for _, size in cache.values()) > _CACHED_BYTES:
+                cache.popitem(last=False)
+        cache.move_to_end(name)
+        return cache[name][0]
 
     def _has_details(self, number: int) -> bool:
         """Columns of nothing but nulls would take as long to read as the others."""
@@ -219,14 +233,11 @@ class SavedRun(PagedRun):
 
     def _points(self, key: str) -> Series:
         first, block = self._blocks[key]
-        own: Series = self._read(key, first, block.points, _POINTS, table.to_series)
         # Keys that were published together have the same steps and times, which are kept once.
-        columns = [own.step, own._micros]
-        for at, column in enumerate(columns):
-            if (known := self._shared[at]()) is not None and np.array_equal(known, column):
-                columns[at] = known
-            self._shared[at] = weakref.ref(columns[at])
-        return Series(columns[0], own.value, columns[1], own._segment, own._details)
+        convert = functools.partial(table.to_series, like=[known() for known in self._shared])
+        own: Series = self._read(key, first, block.points, _POINTS, convert)
+        self._shared = [weakref.ref(own.step), weakref.ref(own._micros)]
+        return own
 
     def _read(
         self,

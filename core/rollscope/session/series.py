@@ -121,11 +121,12 @@ class Track:
     def __init__(self, points: Series = NO_POINTS) -> None:
         """`points` are in the order in which they arrived. Their arrays are not copied."""
         self._all = self._current = Columns(points)
-        self._newest_segment = int(points._segment.max(initial=-1))
+        segments = points._segment if points._segment.strides != (0,) else points._segment[:1]
+        self._newest_segment = int(segments.max(initial=-1))
         self.superseded: list[Series] = []  # the old tail of each segment that has one
         self.generation = 0  # changes when `current` has done anything but grow
         self.was_reordered = False  # so that `everything` is not in the order of arrival
-        if len(points) and points._segment.min() != self._newest_segment:
+        if len(points) and segments.min() != self._newest_segment:
             self._supersede()
 
     @property

@@ -114,23 +114,40 @@ def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBat
         yield batch(item.kind, [item._segment], [item.step], [item._micros], payload=payload)
 
 
-def to_series(rows: pa.Table) -> Series:
-    """The columns of DETAILS may be left out. The result does not keep `rows` in memory."""
+def to_series(rows: pa.Table, like: Sequence[Any] = (None, None)) -> Series:
+    """The columns of DETAILS may be left out. The result does not keep `rows` in memory.
+
+    `like` are arrays of steps and of times, which are shared if these rows have the same.
+    """
     details = None
     if "count" in rows.column_names and rows["count"].null_count < len(rows):
-        details = np.column_stack([rows[name].to_numpy().astype(np.float64) for name in DETAILS])
-    time = rows["time"]
-    if time.null_count:
-        time = time.cast(pa.int64()).fill_null(NO_TIME)
-    columns = (rows["step"], rows["value"], time, rows["segment"])
-    step, value, micros, segment = (_copied(column) for column in columns)
-    if segment.min() == segment.max():
-        segment = np.broadcast_to(segment[0], len(segment))
-    return Series(step, value, micros.view(np.int64), segment, details)
+        details = np.column_stack([_numbers(rows, name, np.nan) for name in DETAILS])
+        details = details.astype(np.float64, copy=False)
+    found = _numbers(rows, "step", 0), _numbers(rows, "time", NO_TIME)
+    step, micros = (
+        known if np.array_equal(known, own) else own.copy()
+        for known, own in zip(like, found, strict=True)
+    )
+    segment = _numbers(rows, "segment", 1)
+    is_one = (segment == segment[0]).all()
+    segment = np.broadcast_to(segment[0], len(segment)) if is_one else segment.copy()
+    return Series(step, _numbers(rows, "value", np.nan).copy(), micros, segment, details)
 
 
-def _copied(column: pa.ChunkedArray) -> Any:
-    return np.concatenate([chunk.to_numpy() for chunk in column.chunks])
+def _numbers(rows: pa.Table, name: str, if_null: float) -> Any:
+    """From the buffers, because `to_numpy` takes most of a second to import pandas."""
+    column, wanted = rows[name], SCHEMA.field(name).type
+    if column.type != wanted:
+        raise TypeError(f'the column "{name}" holds {column.type}, not {wanted}')
+    dtype = f"{'f' if pa.types.is_floating(wanted) else 'i'}{wanted.bit_width // 8}"
+    parts = []
+    for chunk in filter(len, column.chunks):
+        (validity, data), own = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
+        parts.append(np.frombuffer(data, dtype, own.stop)[own])
+        if chunk.null_count:
+            bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+            parts[-1] = np.where(bits[own], parts[-1], if_null)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def to_heads(rows: pa.Table) -> list[tuple[str, int, int, int]]:
