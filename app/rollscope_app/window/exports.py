@@ -46,6 +46,10 @@ class Exports:
 
         self._ask("points", "csv", write)
 
+    def file(self, stem: str, suffix: str, write: Callable[[Path], None]) -> None:
+        """Ask where, for a panel that knows what to write."""
+        self._ask(stem, suffix, lambda view, path, progress: write(path))
+
     def _copy(self, names: list[str] | None) -> None:
         view, images = self._view.copy(), list[QImage]()
 

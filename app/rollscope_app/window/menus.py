@@ -31,6 +31,8 @@ class Menus:
         self._conditions: list[tuple[Callable[[bool], None], Callable[[], object]]] = []
         self.exports = Exports(window, window.session, window.view, window.files.tasks)
         window.plots.export_asked.connect(self.exports.plots)
+        for panel in (window.compare, window.media):
+            panel.save_asked.connect(self.exports.file)
         bar = window.menuBar()
         self._fill_file(bar.addMenu("&File"))
         self._fill_view(bar.addMenu("&View"))
@@ -86,6 +88,7 @@ class Menus:
         ):
             self._add(menu, text, keys, partial(self.exports.plots, None, kind), has_runs)
         self._add(menu, "Export points as &CSV…", "", self.exports.points, has_runs)
+        menu.addMenu(fresh_menu(menu, window.compare.fill_export, "Export the co&mparison"))
         menu.addSeparator()
         self._add(menu, "&Quit", "Ctrl+Q", self._quit)
 
@@ -113,6 +116,8 @@ class Menus:
             ("&x axis", partial(options.fill_axis, window, window.session, view)),
             ("See&ds", partial(options.fill_band, view)),
             ("Smoot&hing", partial(options.fill_smoother, view)),
+            ("&Comparison", window.compare.fill_view),
+            ("Images a&nd clips", window.media.fill_view),
         ):
             menu.addMenu(fresh_menu(menu, fill, title))
         for text, keys, setting in (

@@ -1,0 +1,75 @@
+"""Choosing the metrics and measures of the comparison."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QMenu, QWidget
+
+from rollscope.analysis.results import MEASURES, is_a_cost
+from rollscope.text import one_line
+from rollscope_app.layout import MOST_METRICS
+from rollscope_app.view import View, matching
+from rollscope_app.widgets import Form, offer
+
+_BY_THEMSELVES = 2
+_MOST_LISTED = 200
+_FINAL_PERCENTS = (1, 5, 10, 20, 50, 100)
+_MEASURE_NAMES = {"last": "Last value", "best": "Best value", "final": "Mean of the final part"}
+
+
+def chosen_metrics(view: View, ranked: list[str]) -> tuple[tuple[str, bool], ...]:
+    """With whether lower is better. Until the user has chosen, those of most interest."""
+    known = set(ranked)
+    keys = [key for key in view.compare.metrics if key in known] or ranked[:_BY_THEMSELVES]
+    return tuple((key, is_a_cost(key) != (key in view.compare.flipped)) for key in keys)
+
+
+def fill_measures(view: View, metrics: tuple[tuple[str, bool], ...], menu: QMenu) -> None:
+    own = view.compare
+    for measure in MEASURES:
+        others = tuple(m for m in MEASURES if (m in own.measures) != (m == measure))
+        flip = partial(view.change_compare, measures=others)
+        offer(menu, _MEASURE_NAMES[measure], flip, measure in own.measures).setEnabled(bool(others))
+    menu.addSeparator()
+    final = menu.addMenu("Final part")
+    for percent in _FINAL_PERCENTS:
+        choose = partial(view.change_compare, final_percent=percent)
+        offer(final, f"The last {percent}% of steps", choose, percent == own.final_percent)
+    lower = menu.addMenu("Lower is better")
+    for key, is_lower in metrics:
+        offer(lower, key, partial(view.change_compare, flipped=own.flipped ^ {key}), is_lower)
+
+
+class MetricsForm(Form):
+    def __init__(self, parent: QWidget, view: View, ranked: list[str]) -> None:
+        super().__init__(parent, "Metrics to compare")
+        self._view, self._ranked = view, ranked
+        self._chosen = [key for key, _ in chosen_metrics(view, ranked)]
+        self.search = QLineEdit(placeholderText="Search")
+        self.search.textChanged.connect(self._fill)
+        self.list = QListWidget()
+        self.list.setMinimumHeight(300)
+        self.list.itemChanged.connect(self._flip)
+        self.rows.addRow(self.search)
+        self.rows.addRow(self.list)
+        self._fill("")
+
+    def apply(self) -> None:
+        if not 0 < len(self._chosen) <= MOST_METRICS:
+            raise ValueError(f"Tick 1 to {MOST_METRICS} metrics; {len(self._chosen)} are ticked.")
+        self._view.change_compare(metrics=tuple(self._chosen))
+
+    def _fill(self, query: str) -> None:
+        self.list.clear()
+        for key in matching(list(dict.fromkeys(self._chosen + self._ranked)), query)[:_MOST_LISTED]:
+            item = QListWidgetItem(one_line(key))
+            item.setData(Qt.ItemDataRole.UserRole, key)
+            is_on = key in self._chosen
+            item.setCheckState(Qt.CheckState.Checked if is_on else Qt.CheckState.Unchecked)
+            self.list.addItem(item)
+
+    def _flip(self, item: QListWidgetItem) -> None:
+        key = item.data(Qt.ItemDataRole.UserRole)
+        self._chosen = [other for other in self._chosen if other != key]
+        if item.checkState() == Qt.CheckState.Checked:
+            self._chosen.append(key)

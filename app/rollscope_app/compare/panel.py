@@ -1,0 +1,290 @@
+"""The Compare tab: a table of results over a config diff and a scatter."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, Qt, Signal
+from PySide6.QtGui import QGuiApplication, QKeySequence, QShortcut
+from PySide6.QtWidgets import QMenu, QPushButton, QSplitter, QStackedLayout, QWidget
+
+from rollscope.analysis.comparison import Column, Comparison, as_text
+from rollscope.analysis.grouping import Group, settings
+from rollscope.analysis.results import MEASURES
+from rollscope.files import replacing
+from rollscope.session.session import Session
+from rollscope.text import plural
+from rollscope_app.compare.choices import MetricsForm, chosen_metrics, fill_measures
+from rollscope_app.compare.diff import Diff
+from rollscope_app.compare.scatter import Dot, Points, Scatter, on_paper, place
+from rollscope_app.compare.table import Table, measure_name
+from rollscope_app.compare.working import Question, Working
+from rollscope_app.ranked import RankedKeys
+from rollscope_app.view import View
+from rollscope_app.widgets import Card, Hint, MenuButton, Panel, ShortLabel, column, offer, row
+
+_MOST_IN_MENU = 40
+
+
+class ComparePanel(Panel):
+    save_asked = Signal(str, str, object)  # a name, a suffix, and what writes to a path
+
+    def __init__(self, session: Session, view: View) -> None:
+        super().__init__(session, view)
+        self.working = Working(view.go_on)
+        self._ranked = RankedKeys()
+        self._shown: object = None
+        self._comparison = Comparison([], [], [], {})
+
+        self.groups, self.runs = QPushButton("Groups"), QPushButton("Runs")
+        for button in (self.groups, self.runs):
+            button.setCheckable(True)
+            button.clicked.connect(partial(self._list, button is self.runs))
+        self.metrics = QPushButton("Metrics…")
+        self.metrics.clicked.connect(self.ask_metrics)
+        self.measures = MenuButton(self.fill_measures, "Measures")
+        self.note = ShortLabel(style="muted")
+        self.export = MenuButton(self.fill_export, "Export")
+        self.export.setText("Export…")
+        bar = row(
+            self.groups, self.runs, self.metrics, self.measures, self.note, self.export, spacing=7
+        )
+        bar.setStretchFactor(self.note, 1)
+
+        self.table = Table()
+        self.table.sort_asked.connect(self._sort)
+        self.table.chosen_changed.connect(view.touch)
+        copy = QShortcut(QKeySequence.StandardKey.Copy, self.table, self._copy_table)
+        copy.setContext(Qt.ShortcutContext.WidgetShortcut)
+        self.diff = Diff(view)
+        table = Card()
+        table.setLayout(column(self.table, margins=(10, 4, 10, 8)))
+        below = _split(Qt.Orientation.Horizontal, self.diff, self._scatter_card())
+        self._body = _split(Qt.Orientation.Vertical, table, below)
+        self.hint = Hint("No run is shown. Click a run's colour square, or clear the filter.")
+        self._pages = QStackedLayout()
+        self._pages.addWidget(self._body)
+        self._pages.addWidget(self.hint)
+        layout = column(bar, self._pages, spacing=10, margins=(14, 10, 12, 10))
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    def _scatter_card(self) -> Card:
+        self.y_choice, self.x_choice = (
+            MenuButton(self._fill_y, "Result"),
+            MenuButton(self._fill_x, "Field"),
+        )
+        self.left_out = ShortLabel(style="muted")
+        self.left_out.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.scatter = Scatter()
+        self.scatter.picked.connect(self._pick)
+        self.scatter_hint = Hint()
+        self._scatter_pages = QStackedLayout()
+        self._scatter_pages.addWidget(self.scatter)
+        self._scatter_pages.addWidget(self.scatter_hint)
+        head = row(self.y_choice, self.x_choice, self.left_out, spacing=7)
+        head.setStretch(2, 1)
+        layout = column(head, self._scatter_pages, spacing=4, margins=(10, 8, 13, 8))
+        layout.setStretch(1, 1)
+        card = Card()
+        card.setLayout(layout)
+        card.setMinimumWidth(300)  # so that a long name does not widen the window
+        return card
+
+    def refresh(self) -> None:
+        view, own = self.view, self.view.compare
+        groups = self._rows(view)
+        metrics = chosen_metrics(view, self._keys())
+        self.working.ask(Question(groups, metrics, own.measures, own.final_percent))
+        self.groups.setChecked(not own.by_run)
+        self.runs.setChecked(own.by_run)
+        names = [f"final {own.final_percent}%" if m == "final" else m for m in own.measures]
+        self.measures.setText(f"Show: {', '.join(names)}")
+        self._pages.setCurrentWidget(self._body if groups else self.hint)
+        runs = sum(len(group.runs) for group in groups)
+        note = (
+            f"{plural(len(groups), 'group')} · mean ± std over seeds" if runs > len(groups) else ""
+        )
+        if self.working.is_waiting:
+            note = f"reading… {self.working.fraction:.0%}"
+        self.note.setText(" " + " · ".join(filter(None, (plural(runs, "run"), note))))
+        if self.working.answer is None:
+            return
+        question, comparison = self.working.answer
+        colours = {group.key: view.group_colour(group) for group in question.groups}
+        order = self._order(comparison)
+        if (shown := (comparison, order, colours, view.theme)) != self._shown:
+            self._shown, self._comparison = shown, comparison
+            self.table.show_comparison(
+                comparison, order, colours, question.final_percent, view.theme
+            )
+        rows = {row.group.key: row.group for row in self.table.rows}
+        chosen = [key for key in self.table.chosen if key in rows]
+        sides = [rows[key] for key in chosen or list(rows)[:2]]
+        self.diff.show_groups(sides, bool(chosen), view.theme)
+        self._show_scatter(chosen)
+
+    def shut_down(self) -> None:
+        self.working.shut_down()
+
+    def ask_metrics(self) -> None:
+        MetricsForm(self, self.view, self._keys()).open()
+
+    def fill_measures(self, menu: QMenu) -> None:
+        fill_measures(self.view, chosen_metrics(self.view, self._keys()), menu)
+
+    def fill_view(self, menu: QMenu) -> None:
+        by_run = self.view.compare.by_run
+        offer(menu, "A row for each run", partial(self._list, not by_run), by_run)
+        offer(menu, "Metrics…", self.ask_metrics)
+        menu.addSeparator()
+        self.fill_measures(menu)
+
+    def fill_export(self, menu: QMenu) -> None:
+        # While another tab is on show, the table is not kept up to date.
+        has_rows = self.table.isVisible() and bool(self.table.rows)
+        has_dots = has_rows and bool(self.scatter.points.dots)
+        offer(menu, "Copy the table", self._copy_table).setEnabled(has_rows)
+        offer(menu, "Export the table as CSV…", self._save_table).setEnabled(has_rows)
+        offer(menu, "Copy the scatter as a picture", self._copy_scatter).setEnabled(has_dots)
+        offer(menu, "Export the scatter as PNG…", self._save_scatter).setEnabled(has_dots)
+
+    def _keys(self) -> list[str]:
+        return self._ranked.of(self.view.shown_runs(self.session))
+
+    def _rows(self, view: View) -> list[Group]:
+        groups = view.shown_groups(self.session)
+        if view.compare.by_run:
+            return [Group(run.uid, view.name(run), (run,)) for g in groups for run in g.runs]
+        return [group._replace(name=view.group_name(group)) for group in groups]
+
+    def _list(self, by_run: bool) -> None:
+        self.view.change_compare(by_run=by_run)
+        self.view.touch()  # a second click has unticked the button
+
+    def _column(self, comparison: Comparison, name: tuple[str, str] | None) -> Column | None:
+        """That one, else the first metric's last measure."""
+        results = [c for c in comparison.columns if c.kind in MEASURES]
+        first = [c for c in results if c.name == results[0].name][-1:]
+        return next(iter([c for c in comparison.columns if c[:2] == name] + first), None)
+
+    def _order(self, comparison: Comparison) -> tuple[Column | None, bool]:
+        own = self.view.compare
+        found = self._column(comparison, own.sort_by)
+        if found is None or found[:2] == own.sort_by:
+            return found, own.descending
+        return found, not found.lower_is_better
+
+    def _sort(self, by: Column) -> None:
+        current, descending = self._order(self._comparison)
+        best_first = by.kind in MEASURES and not by.lower_is_better
+        descending = not descending if by == current else best_first
+        self.view.change_compare(sort_by=by[:2], descending=descending)
+
+    def _pick(self, key: str, in_addition: bool) -> None:
+        others = [other for other in self.table.chosen if other != key and in_addition]
+        self.table.choose([*others, key])
+
+    def _axes(self) -> tuple[str | None, Column | None]:
+        comparison, own = self._comparison, self.view.compare
+        in_table = [c.name for c in comparison.columns if c.kind == "field"]
+        fields = sorted(in_table or comparison.fields, key=lambda name: "seed" in name.lower())
+        field = own.x_field if own.x_field in comparison.fields else next(iter(fields), None)
+        return field, self._column(comparison, own.y_result)
+
+    def _result_name(self, result: Column) -> str:
+        percent = self.view.compare.final_percent
+        return f"{result.name}, {measure_name(result.kind, result.lower_is_better, percent)}"
+
+    def _points(self, view: View) -> Points:
+        field, result = self._axes()
+        if field is None or result is None:
+            return Points([], "", "")
+        dots = []
+        for group, _ in self._comparison.rows:
+            for run in group.runs:
+                found, config = self._comparison.results.get((run, result.name)), settings(run)
+                measure = next(m for m in MEASURES if m == result.kind)
+                value = found.of(measure, result.lower_is_better) if found else math.nan
+                if field in config and math.isfinite(value):
+                    dots.append(
+                        Dot(group.key, view.name(run), view.colour(run), config[field], value)
+                    )
+        return Points(dots, field, self._result_name(result), view.compare.log_x)
+
+    def _show_scatter(self, chosen: list[str]) -> None:
+        points, (field, result) = self._points(self.view), self._axes()
+        self.scatter.show_points(points, self.view.theme, chosen)
+        self._scatter_pages.setCurrentWidget(self.scatter if points.dots else self.scatter_hint)
+        self.x_choice.setText(f"x: {field or 'none'}")
+        self.y_choice.setText(f"y: {self._result_name(result) if result else 'none'}")
+        self.x_choice.setEnabled(field is not None)
+        self.y_choice.setEnabled(result is not None)
+        missing = sum(len(row.group.runs) for row in self._comparison.rows) - len(points.dots)
+        self.left_out.setText(
+            f"{plural(missing, 'run')} left out" if missing and points.dots else ""
+        )
+        self.scatter_hint.setText(
+            "No run has both this field and a finite result."
+            if field
+            else "Open runs whose configs differ, to see a result against a field."
+        )
+
+    def _fill_x(self, menu: QMenu) -> None:
+        change, points = self.view.change_compare, self.scatter.points
+        for field in self._comparison.fields[:_MOST_IN_MENU]:
+            offer(menu, field, partial(change, x_field=field, log_x=None), field == points.x_name)
+        if values := [dot.setting for dot in points.dots]:
+            menu.addSeparator()
+            is_log = place(values, points.log_x).is_log
+            log = offer(menu, "Log axis", partial(change, log_x=not is_log), is_log)
+            log.setEnabled(place(values, True).is_log)
+
+    def _fill_y(self, menu: QMenu) -> None:
+        for result in self._comparison.columns:
+            if result.kind in MEASURES:
+                choose = partial(self.view.change_compare, y_result=result[:2])
+                offer(menu, self._result_name(result), choose, result == self._axes()[1])
+
+    def _copy_table(self) -> None:
+        QGuiApplication.clipboard().setText(as_text(self.table.columns, self.table.rows, "\t"))
+        self.view.say("Copied the table")
+
+    def _save_table(self) -> None:
+        columns, rows = self.table.columns, self.table.rows
+
+        def write(path: Path) -> None:
+            with replacing(path) as draft:
+                draft.write_text(as_text(columns, rows), encoding="utf-8", newline="")
+
+        self.save_asked.emit("comparison", "csv", write)
+
+    def _paper_points(self) -> Points:
+        light = self.view.copy()
+        light.theme_name = "light"
+        light.groups(self.session)
+        return self._points(light)
+
+    def _copy_scatter(self) -> None:
+        QGuiApplication.clipboard().setImage(on_paper(self._paper_points()))
+        self.view.say("Copied the scatter")
+
+    def _save_scatter(self) -> None:
+        points = self._paper_points()
+
+        def write(path: Path) -> None:
+            buffer = QBuffer()
+            on_paper(points).save(buffer, "PNG")  # type: ignore[call-overload]
+            with replacing(path) as draft:
+                draft.write_bytes(buffer.data().data())
+
+        self.save_asked.emit("scatter", "png", write)
+
+
+def _split(way: Qt.Orientation, first: QWidget, second: QWidget) -> QSplitter:
+    halves = QSplitter(way, handleWidth=10, childrenCollapsible=False)
+    halves.setStyleSheet("QSplitter::handle { background: transparent; }")
+    halves.addWidget(first)
+    halves.addWidget(second)
+    halves.setSizes([10_000, 10_000])
+    return halves

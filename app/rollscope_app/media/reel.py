@@ -1,0 +1,74 @@
+"""Listing and decoding images and clips. All of it runs off the GUI thread."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QImage
+
+from rollscope.errors import LoadError
+from rollscope.media.codec import Clip
+from rollscope.media.item import Media
+from rollscope.session.run import LoadedRun
+
+_FORMATS = {
+    1: QImage.Format.Format_Grayscale8,
+    3: QImage.Format.Format_RGB888,
+    4: QImage.Format.Format_RGBA8888,
+}
+
+
+class Strip(NamedTuple):
+    """One key of one run, in the order of steps."""
+
+    key: str
+    run: LoadedRun
+    items: list[Media]
+
+
+def strips(wanted: Sequence[tuple[str, LoadedRun]]) -> list[Strip]:
+    found = []
+    for key, run in wanted:
+        try:
+            found.append(Strip(key, run, sorted(run.media(key), key=lambda item: item.step)))
+        except LoadError:
+            continue  # the run lists it among its problems
+    return found
+
+
+class Still(NamedTuple):
+    """A frame at the size it is shown, or why there is none."""
+
+    item: Media
+    image: QImage | None
+    problem: str = ""
+    size: tuple[int, int] = (0, 0)  # as logged
+    number: int = 0
+    frames: int = 1
+    fps: float = 1.0
+
+
+class Reel:
+    """Holds one item still encoded, so that playing it takes the memory of one frame."""
+
+    def __init__(self) -> None:
+        self._loaded: tuple[Media, Clip] | None = None
+
+    def still(self, item: Media, number: int, room: QSize) -> Still:
+        try:
+            if self._loaded is None or self._loaded[0] is not item:
+                self._loaded = item, item._clip()
+            clip = self._loaded[1]
+            number = min(number, len(clip.frames) - 1)
+            pixels = item._frame(clip.frames[number])
+        except LoadError as error:
+            return Still(item, None, str(error))
+        height, width, channels = pixels.shape
+        data = pixels.tobytes()
+        whole = QImage(data, width, height, width * channels, _FORMATS[channels])
+        size = whole.size().scaled(room, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSize(1, 1))
+        # The cells of a grid or a small observation stay sharp.
+        modes = Qt.TransformationMode
+        mode = modes.FastTransformation if size.width() >= 3 * width else modes.SmoothTransformation
+        image = whole.scaled(size, Qt.AspectRatioMode.IgnoreAspectRatio, mode).copy()
+        return Still(item, image, "", (width, height), number, len(clip.frames), clip.fps)

@@ -1,0 +1,156 @@
+import csv
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtTest import QTest
+
+import rollscope
+from rollscope_app.compare.scatter import place
+from tests.app.driving import LEFT, PLAIN, answer_file_dialog, choose, form, pick, settle
+from tests.waiting import wait_until
+
+CONTROL = Qt.KeyboardModifier.ControlModifier
+
+
+def ready(window):
+    settle(window)
+    wait_until(lambda: window.tick() or not window.compare.working.is_waiting)
+    settle(window)
+    window.compare.scatter.repaint()
+    return window.compare
+
+
+def cells(window, head):
+    texts = ready(window).table.texts
+    (at,) = [n for n, own in enumerate(texts.heads) if " ".join(own.strip("↑↓").split()) == head]
+    return [line[at] for line in texts.lines]
+
+
+def click_head(table, at):
+    header = table.horizontalHeader()
+    middle = header.sectionViewportPosition(at) + header.sectionSize(at) // 2
+    QTest.mouseClick(header.viewport(), LEFT, PLAIN, QPoint(middle, 10))
+
+
+@pytest.fixture
+def study(new_window):
+    for lr, top in ((1e-4, 10), (1e-3, 30), (1e-2, 20)):
+        for seed in (0, 1):
+            config = {"lr": lr, "seed": seed, "net": {"kind": "<b>mlp"}}
+            with rollscope.init("ppo", config=config) as run:
+                for step in range(11):
+                    values = {"episode/return": (top + 2 * seed) * step / 10, "loss": top - step}
+                    run.log(values | {"other": step}, step=step)
+    window = new_window(Path("runs"))
+    choose(window, "Compare")
+    ready(window)
+    return window
+
+
+def test_groups_are_ranked_and_a_click_on_a_heading_sorts(study):
+    assert cells(study, "lr") == ["1e-3", "0.01", "1e-4"]
+    assert cells(study, "episode/return last") == ["31 ± 1.4", "21 ± 1.4", "11 ± 1.4"]
+    assert cells(study, "episode/return final 10%")[0] == "29.45 ± 1.3"
+    assert cells(study, "loss lowest") == ["20 ± 0", "10 ± 0", "0 ± 0"]
+    for order in (["1e-4", "1e-3", "0.01"], ["0.01", "1e-3", "1e-4"]):
+        click_head(study.compare.table, 3)
+        assert cells(study, "lr") == order
+    study.compare.runs.click()
+    assert sorted(cells(study, "seed")) == ["0"] * 3 + ["1"] * 3
+    study.view.run_filter = "lr<1e-3"
+    assert sorted(cells(study, "episode/return last")) == ["10", "12"]
+    study.view.run_filter = "nothing"
+    assert ready(study).hint.isVisible()
+
+
+def test_the_choices_travel_in_the_session_file(study, new_window):
+    study.compare.metrics.click()
+    dialog = form(study)
+    for at in range(2):
+        dialog.list.item(at).setCheckState(Qt.CheckState.Unchecked)
+    dialog.accept()
+    assert dialog.problem.text() == "Tick 1 to 12 metrics; 0 are ticked."
+    dialog.search.setText("oth")
+    dialog.list.item(0).setCheckState(Qt.CheckState.Checked)
+    dialog.accept()
+    pick(study, study.compare.measures.menu(), "Last value")
+    study.view.change_compare(flipped=frozenset({"other"}), final_percent=50)
+    study.files.save_as(Path("s.rollscope"))
+    settle(study)
+    study.view.restore({})
+    study.close()
+    other = new_window(Path("s.rollscope"))
+    choose(other, "Compare")
+    assert cells(other, "other lowest") == ["0 ± 0"] * 3
+    assert cells(other, "other final 50%") == ["7.5 ± 0"] * 3
+    assert len(other.compare.table.columns) == 6
+
+
+def test_chosen_rows_are_diffed_and_stay_chosen_when_sorted(study):
+    panel, table = study.compare, study.compare.table
+    assert panel.diff.sheet.texts.lines == [["lr", "1e-3", "0.01"]]
+    for number, keys in ((2, PLAIN), (0, CONTROL)):
+        at = table.visualRect(table.texts.index(number, 1)).center()
+        QTest.mouseClick(table.viewport(), LEFT, keys, at)
+    click_head(table, 3)
+    panel.diff.every.click()
+    assert ready(study).diff.sheet.texts.lines == [
+        ["lr", "1e-4", "1e-3"],
+        ["seed", "0, 1", "0, 1"],
+        ["net.kind", "<b>mlp", "<b>mlp"],
+    ]
+    assert sorted(index.row() for index in table.selectionModel().selectedRows()) == [0, 1]
+
+
+def test_the_scatter_has_a_dot_for_each_run_and_a_click_chooses_its_row(study):
+    panel = study.compare
+    pick(study, panel.y_choice.menu(), "episode/return, last")
+    scatter = ready(study).scatter
+    at = {
+        (d.setting, d.value): c for d, c in zip(scatter.points.dots, scatter.centres, strict=True)
+    }
+    assert set(at) == {(1e-4, 10), (1e-4, 12), (1e-3, 30), (1e-3, 32), (1e-2, 20), (1e-2, 22)}
+    low, high, middle = at[1e-4, 10], at[1e-3, 30], at[1e-2, 20]
+    assert high.x() == pytest.approx((low.x() + middle.x()) / 2)
+    assert middle.y() == pytest.approx((low.y() + high.y()) / 2)
+    QTest.mouseClick(scatter, LEFT, PLAIN, middle.toPoint())
+    assert ready(study).diff.sheet.texts.lines[0] == ["lr", "0.01"]
+    pick(study, panel.x_choice.menu(), "seed")
+    assert {dot.setting for dot in ready(study).scatter.points.dots} == {0, 1}
+
+
+def test_settings_that_are_not_all_numbers_get_a_place_each():
+    placed = place(["relu", 10, None, 2, True, "relu", float("nan")], log=True)
+    assert placed.names == ["2", "10", "None", "True", "nan", "relu"]
+    assert placed.places == [5, 1, 2, 0, 3, 5, 4]
+    assert not place([0, 100], log=True).is_log
+
+
+def test_the_table_and_the_scatter_are_exported(study):
+    menu = study.compare.export.menu()
+    pick(study, menu, "Copy the table")
+    assert QGuiApplication.clipboard().text().startswith("name\tseeds\tstep\tlr\t")
+    QGuiApplication.clipboard().clear()
+    for text, name in (("table as CSV", "t.csv"), ("scatter as PNG", "s.png")):
+        pick(study, menu, f"Export the {text}…")
+        answer_file_dialog(study, Path(name).absolute())
+    rows = csv.DictReader(Path("t.csv").read_text().splitlines())
+    assert [row["episode/return last"] for row in rows] == ["31.0", "21.0", "11.0"]
+    picture = QImage("s.png")
+    assert (picture.width(), picture.pixelColor(1, 1).name()) == (1500, "#ffffff")
+
+
+def test_a_live_run_is_followed_from_before_its_first_point(window):
+    with rollscope.init("ppo") as run:
+        wait_until(lambda: window.session.runs)
+        choose(window, "Compare")
+        assert cells(window, "Name") == ["ppo"]
+        assert window.compare.scatter_hint.isVisible()
+        run.log("x", 1.0, step=1)
+        wait_until(lambda: "x" in window.session.runs[0])
+        assert cells(window, "x last") == ["1"]
+        run.log("x", float("nan"), step=2)
+        wait_until(lambda: cells(window, "x last") == ["NaN"])
+        assert cells(window, "x highest") == ["1"]
