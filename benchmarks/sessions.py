@@ -7,10 +7,11 @@ TensorBoard's Rust loader is timed. The values are Gaussian noise, which compres
 
 The large session has 100 runs (20 configs × 5 seeds) × 100 keys × 10,000 points, as a session file
 and as a folder of journals. Each is opened in a process of its own, in a 1600×900 window painted by
-Qt's raster engine on the offscreen platform. Times are wall time, from the window being shown to
-12 plots painted with all their groups. Eight fit in the window, and it scrolls on to the others as
-soon as those are painted. Then it shows seven more sets of 12 keys, so that it has gone through nearly all of them. Memory is the peak resident size over all that. A stall is
-the longest wait of a 1 ms timer on the GUI thread, so it includes waiting for the interpreter lock.
+Qt's raster engine on the offscreen platform. Times are wall time, from the window being shown to 12
+plots painted with all their groups. Eight fit in the window, and it scrolls on to the others as
+soon as those are painted. Then it shows seven more sets of 12 keys, so that it has gone through
+nearly all of them. Memory is the peak resident size over all that. A stall is the longest wait of a
+1 ms timer on the GUI thread, so it includes waiting for the interpreter lock.
 """
 
 import json
@@ -104,9 +105,9 @@ def in_the_window(path: Path) -> dict[str, float]:
     import psutil
     from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-    from rollscope_app.window.window import Window
+    from rollscope_app.window.main import first_window
 
-    window = Window()
+    window = first_window(None)
     window.resize(1600, 900)
     grid, process = window.plots.grid, psutil.Process()
     figures = {"stall": 0.0, "memory": 0.0}

@@ -11,9 +11,13 @@ from pathlib import Path
 from rollscope.session import scratch
 from rollscope.session.budget import budget
 from rollscope.session.run import LoadedRun
-from rollscope.session.series import NO_POINTS, Columns, Series, Track, joined
+from rollscope.session.series import NO_POINTS, Columns, Series, Track, compact, joined
 
 Piece = Callable[[], Series]  # raises LoadError
+
+
+def _nothing() -> None:
+    pass
 
 
 class PagedTrack:
@@ -26,7 +30,7 @@ class PagedTrack:
         # Either the whole track is kept, or only the points that came after it was evicted.
         self._kept = None if pieces else Track()
         self._tail: Columns | None = None
-        self._in_use: Callable[[], Track | None] = lambda: None
+        self._in_use: Callable[[], Track | None] = _nothing
         self._newest_segment = -1
         self._generation = 0
 
@@ -35,12 +39,16 @@ class PagedTrack:
         return self._kept is not None or self._in_use() is not None
 
     def extend(self, new: Series) -> bool:
-        """As `Track.extend`."""
+        """As `Track.extend`, but it may keep the arrays, which must then not change."""
         first, last = int(new._segment[0]), int(new._segment[-1])
         with self._lock:
+            is_first = self._newest_segment == -1 and not self._pieces
             self._generation += first != last or self._newest_segment not in (-1, last)
             self._newest_segment = max(self._newest_segment, last)
-            if track := self._kept or self._in_use():
+            if is_first:
+                self._kept = Track(compact(new))
+                self._kept.generation = self._generation
+            elif track := self._kept or self._in_use():
                 track.extend(new)
             if self._kept is None:
                 self._tail = self._tail or Columns()

@@ -4,6 +4,7 @@ A journal has its points in the order logged, so reading one key again would mea
 it, and it may be gone by then. Evicted series are therefore written here, each in one piece.
 """
 
+import hashlib
 import os
 import tempfile
 import threading
@@ -11,15 +12,16 @@ import time
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import platformdirs
 from numpy.typing import NDArray
 
+from rollscope.arrays import Ints
 from rollscope.errors import LoadError, reason
 from rollscope.notices import Notices
-from rollscope.session.series import Series
+from rollscope.session.series import Series, compact
 
 _RETRY_SECONDS = 30.0
 _FILE_BYTES = 256 << 20  # a file lasts until nothing in it is wanted, so there are several
@@ -79,12 +81,9 @@ def put(data: bytes) -> Callable[[], bytes] | None:
         return None
 
 
-class _Packed(NamedTuple):
-    """How a column was written. Whole numbers are their first one, then the steps between."""
-
-    dtype: np.dtype[Any]
-    size: int
-    first: int | None = None
+# How a column was written: its type, its size, and for whole numbers the first, after which come
+# the gaps. Plain tuples of plain values cost the garbage collector nothing.
+_Packed = tuple[str, int, int | None]
 
 
 def put_series(series: Series) -> Callable[[], Series] | None:
@@ -95,7 +94,7 @@ def put_series(series: Series) -> Callable[[], Series] | None:
     columns = [_ints(c) for c in (series.step, series._micros, series._segment)]
     columns += [_floats(c) for c in (series.value, series._details) if c is not None]
     read = put(b"".join([array.tobytes() for array, _ in columns]))
-    shapes = [_Packed(array.dtype, array.size, first) for array, first in columns]
+    shapes = tuple((array.dtype.str, array.size, first) for array, first in columns)
     return read and partial(_read_series, read, shapes, len(series))
 
 
@@ -112,7 +111,7 @@ def _floats(column: NDArray[Any]) -> tuple[NDArray[Any], None]:
     return (narrow if np.array_equal(narrow, column, equal_nan=True) else column), None
 
 
-def _read_series(read: Callable[[], bytes], shapes: list[_Packed], count: int) -> Series:
+def _read_series(read: Callable[[], bytes], shapes: tuple[_Packed, ...], count: int) -> Series:
     data, offset = read(), 0
     columns: list[Any] = []
     for dtype, size, first in shapes:
@@ -121,9 +120,20 @@ def _read_series(read: Callable[[], bytes], shapes: list[_Packed], count: int) -
         if first is None:
             columns.append(stored.astype(np.float64))
         else:
-            column = np.empty(count, np.int64)
-            column[0], column[1:] = first, stored
-            columns.append(column.cumsum(out=column))
+            columns.append(_summed(first, stored, count))
     step, micros, segment, value, *details = columns
     five = details[0].reshape(-1, 5) if details else None
-    return Series(step, value, micros, segment.astype(np.int32), five)
+    return compact(Series(step, value, micros, segment.astype(np.int32), five))
+
+
+_sums: weakref.WeakValueDictionary[object, Ints] = weakref.WeakValueDictionary()
+
+
+def _summed(first: int, gaps: NDArray[Any], count: int) -> Ints:
+    """Keys that were published together have the same steps and times, which are kept once."""
+    name = first, count, gaps.dtype, hashlib.sha256(gaps.data).digest()
+    if (column := _sums.get(name)) is None:
+        column = np.empty(count, np.int64)
+        column[0], column[1:] = first, gaps
+        _sums[name] = column.cumsum(out=column)
+    return column

@@ -167,6 +167,19 @@ class Track:
         self.generation += 1
 
 
+def compact(series: Series) -> Series:
+    """With no array that keeps a larger one alive, and one number for one segment."""
+    step, value, micros, segment, *details = _arrays(series)
+    if (segment == segment[0]).all():
+        segment = np.broadcast_to(segment[0], len(segment))
+    else:
+        segment = segment.copy()
+    step, value, micros, *details = (
+        array if array.base is None else array.copy() for array in (step, value, micros, *details)
+    )
+    return Series(step, value, micros, segment, *details)
+
+
 def joined(parts: Sequence[Series]) -> Series:
     """One after the other."""
     if len(parts) < 2:

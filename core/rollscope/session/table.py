@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rollscope.media.item import Media
 from rollscope.session.run import Attached, Event, LoadedRun
-from rollscope.session.series import NO_TIME, Series
+from rollscope.session.series import NO_TIME, Series, compact
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
 DETAILS = ("count", "min", "max", "std", "nonfinite")
@@ -125,13 +125,10 @@ def to_series(rows: pa.Table, like: Sequence[Any] = (None, None)) -> Series:
         details = details.astype(np.float64, copy=False)
     found = _numbers(rows, "step", 0), _numbers(rows, "time", NO_TIME)
     step, micros = (
-        known if np.array_equal(known, own) else own.copy()
-        for known, own in zip(like, found, strict=True)
+        known if np.array_equal(known, own) else own for known, own in zip(like, found, strict=True)
     )
-    segment = _numbers(rows, "segment", 1)
-    is_one = (segment == segment[0]).all()
-    segment = np.broadcast_to(segment[0], len(segment)) if is_one else segment.copy()
-    return Series(step, _numbers(rows, "value", np.nan).copy(), micros, segment, details)
+    value, segment = _numbers(rows, "value", np.nan), _numbers(rows, "segment", 1)
+    return compact(Series(step, value, micros, segment, details))
 
 
 def _numbers(rows: pa.Table, name: str, if_null: float) -> Any:
