@@ -78,14 +78,15 @@ def compared(groups, lower=False):
 
 def test_the_table_has_what_differs_and_says_how_many_seeds_count(groups):
     table = compared(groups)
-    assert [column.name for column in table.columns[3:6]] == ["lr", "seed", "net.kind"]
+    assert [column.name for column in table.columns[6:]] == ["lr", "seed", "net.kind"]
+    two = "15 ± 7.1 (2 of 3)"
     assert [[cell.text for cell in row.cells[1:]] for row in table.rows] == [
-        ["3", "100k", "1e-3", "0, 1, 2", "", *["15 ± 7.1 (2 of 3)", "10.33 ± 9.5"] * 2][:-1],
-        ["1", "100k", "2e-4", "0", "@cnn", "-3", "1", "-3"],
+        ["3", "100k", two, "10.33 ± 9.5", two, "1e-3", "0, 1, 2", ""],
+        ["1", "100k", "-3", "1", "-3", "2e-4", "0", "@cnn"],
         ["1", *[""] * 7],
     ]
-    assert table.leaders(6) == {groups[0].key}
-    assert compared(groups, lower=True).leaders(6) == {groups[1].key}
+    assert table.leaders(3) == {groups[0].key}
+    assert compared(groups, lower=True).leaders(3) == {groups[1].key}
 
 
 @pytest.mark.parametrize(("descending", "order"), [(False, [1, 0, 2]), (True, [0, 1, 2])])

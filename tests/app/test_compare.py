@@ -28,8 +28,8 @@ def cells(window, head):
     return [line[at] for line in texts.lines]
 
 
-def click_head(table, at):
-    header = table.horizontalHeader()
+def click_head(table, name):
+    header, at = table.horizontalHeader(), [c.name for c in table.columns].index(name)
     middle = header.sectionViewportPosition(at) + header.sectionSize(at) // 2
     QTest.mouseClick(header.viewport(), LEFT, PLAIN, QPoint(middle, 10))
 
@@ -55,7 +55,7 @@ def test_groups_are_ranked_and_a_click_on_a_heading_sorts(study):
     assert cells(study, "episode/return final 10%")[0] == "29.45 ± 1.3"
     assert cells(study, "loss lowest") == ["20 ± 0", "10 ± 0", "0 ± 0"]
     for order in (["1e-4", "1e-3", "0.01"], ["0.01", "1e-3", "1e-4"]):
-        click_head(study.compare.table, 3)
+        click_head(study.compare.table, "lr")
         assert cells(study, "lr") == order
     study.compare.runs.click()
     assert sorted(cells(study, "seed")) == ["0"] * 3 + ["1"] * 3
@@ -94,7 +94,7 @@ def test_chosen_rows_are_diffed_and_stay_chosen_when_sorted(study):
     for number, keys in ((2, PLAIN), (0, CONTROL)):
         at = table.visualRect(table.texts.index(number, 1)).center()
         QTest.mouseClick(table.viewport(), LEFT, keys, at)
-    click_head(table, 3)
+    click_head(table, "lr")
     panel.diff.every.click()
     assert ready(study).diff.sheet.texts.lines == [
         ["lr", "1e-4", "1e-3"],
@@ -131,7 +131,7 @@ def test_settings_that_are_not_all_numbers_get_a_place_each():
 def test_the_table_and_the_scatter_are_exported(study):
     menu = study.compare.export.menu()
     pick(study, menu, "Copy the table")
-    assert QGuiApplication.clipboard().text().startswith("name\tseeds\tstep\tlr\t")
+    assert QGuiApplication.clipboard().text().startswith("name\tseeds\tstep\tepisode/return last")
     QGuiApplication.clipboard().clear()
     for text, name in (("table as CSV", "t.csv"), ("scatter as PNG", "s.png")):
         pick(study, menu, f"Export the {text}…")

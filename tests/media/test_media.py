@@ -85,6 +85,16 @@ def test_pixels_are_taken_when_logged_and_encoded_on_another_thread(held):
     np.testing.assert_array_equal(image.pixels(), RGB)
 
 
+def test_a_scope_that_publishes_itself_gives_its_own_step():
+    with rollscope.init("ppo") as run:
+        run.image("early", RGB)
+        run.publish(500)
+        run.scope("agent").log("x", 1.0, step=3)
+        run.scope("agent").image("view", RGB)
+        run.image("view", RGB)
+    assert [loaded().media(key)[0].step for key in ("early", "agent/view", "view")] == [0, 3, 500]
+
+
 def test_a_large_clip_is_close_to_what_was_logged_and_much_smaller():
     ramp = np.linspace(0, 1, 200)
     frames = np.array([np.broadcast_to(ramp * n / 9, (3, 150, 200)) for n in range(10)])

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QPushButton, QStackedLayout
 
 from rollscope.analysis.comparison import config_lines
 from rollscope.analysis.grouping import Group
 from rollscope.text import one_line, plural
-from rollscope_app.compare.table import Role, Sheet
-from rollscope_app.theme import Theme
+from rollscope_app.compare.table import HEAD, Role, Sheet, swatch
 from rollscope_app.view import View
 from rollscope_app.widgets import Card, Hint, Label, ShortLabel, column, row
 
@@ -30,6 +30,7 @@ class Diff(Card):
         self.every.toggled.connect(lambda _: view.touch())
         self.sheet = Sheet("Config fields")
         self.sheet.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
+        self.sheet.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
         self.hint = Hint()
         self._pages = QStackedLayout()
         self._pages.addWidget(self.sheet)
@@ -40,10 +41,11 @@ class Diff(Card):
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
-    def show_groups(self, groups: Sequence[Group], is_chosen: bool, theme: Theme) -> None:
-        sides = groups[:MOST_SIDES]
+    def show_groups(self, groups: Sequence[Group], is_chosen: bool, view: View) -> None:
+        sides, theme = groups[:MOST_SIDES], view.theme
+        colours = [view.group_colour(group) for group in sides]
         configs = [run.config for group in sides for run in group.runs]
-        shown = (sides, configs, len(groups), is_chosen, theme, self.every.isChecked())
+        shown = (sides, colours, configs, len(groups), is_chosen, theme, self.every.isChecked())
         if shown == self._shown:
             return
         self._shown = shown
@@ -51,7 +53,9 @@ class Diff(Card):
         differing = {name for name, values in fields.items() if len(set(values)) > 1}
         is_whole = self.every.isChecked() or len(sides) < 2
         lines = [[n, *values] for n, values in fields.items() if is_whole or n in differing]
-        looks: dict[tuple[int, int, int], Any] = {}
+        looks: dict[tuple[int, int, int], Any] = {
+            (HEAD, at, Role.DecorationRole): swatch(colour) for at, colour in enumerate(colours, 1)
+        }
         for number, (name, *values) in enumerate(lines):
             if name not in differing:
                 looks[number, 0, Role.ForegroundRole] = QColor(theme.muted)

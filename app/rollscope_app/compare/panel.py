@@ -121,7 +121,7 @@ class ComparePanel(Panel):
         rows = {row.group.key: row.group for row in self.table.rows}
         chosen = [key for key in self.table.chosen if key in rows]
         sides = [rows[key] for key in chosen or list(rows)[:2]]
-        self.diff.show_groups(sides, bool(chosen), view.theme)
+        self.diff.show_groups(sides, bool(chosen), view)
         self._show_scatter(chosen)
 
     def shut_down(self) -> None:

@@ -22,6 +22,7 @@ from rollscope_app.widgets import tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
+HEAD = -1  # as a row
 _WIDEST = 280
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -82,6 +83,8 @@ class Texts(QAbstractTableModel):
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.heads):
             return None
+        if (HEAD, section, role) in self._looks:
+            return self._looks[HEAD, section, role]
         return self._plain(self.heads[section], section, role)
 
     def data(self, index: Index, role: int = 0) -> Any:
@@ -108,6 +111,7 @@ class Sheet(QTableView):
         self.setModel(self.texts)
         self.setAccessibleName(name)
         self.setShowGrid(False)
+        self.setStyleSheet("QAbstractScrollArea::corner { border: none; }")
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -116,7 +120,6 @@ class Sheet(QTableView):
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(28)
         self.horizontalHeader().setHighlightSections(False)
-        self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
 
     def fitting_width(self, at: int) -> int:
         """From the longest texts alone: asking the model about every cell would stall."""
@@ -138,7 +141,6 @@ class Table(Sheet):
         self._is_filling = False
         self._swatches: dict[str, QIcon] = {}
         header: QHeaderView = self.horizontalHeader()
-        header.setTextElideMode(Qt.TextElideMode.ElideNone)  # Qt would take both lines as one
         header.sectionClicked.connect(lambda at: self.sort_asked.emit(self.columns[at]))
         self.selectionModel().selectionChanged.connect(self._selected)
 

@@ -106,8 +106,8 @@ def compare(
     cells = {name: [_field([configs[r] for r in g.runs], name) for g in groups] for name in fields}
     # A field that varies within every group that has it, such as the seed, tells no row apart.
     shown = [name for name in fields if any(cell.order for cell in cells[name])][:MOST_FIELDS]
-    columns += [Column("field", name) for name in shown]
     columns += [Column(m, key, lower) for key, lower in metrics.items() for m in measures]
+    columns += [Column("field", name) for name in shown]  # last, because there may be many
     rows = []
     for at, group in enumerate(groups):
         own = [Cell(group.name, (1, group.name.casefold()))]
@@ -115,11 +115,10 @@ def compare(
             own.append(Cell(str(len(group.runs)), (0, len(group.runs))))
         step = max((run.step for run in group.runs if run.step is not None), default=None)
         own.append(Cell() if step is None else Cell(readable(step, 3), (0, step)))
-        own += [cells[name][at] for name in shown]
         for key, lower in metrics.items():
             found = [results[run, key] for run in group.runs if (run, key) in results]
             own += [_result([r.of(m, lower) for r in found], len(group.runs)) for m in measures]
-        rows.append(Row(group, own))
+        rows.append(Row(group, own + [cells[name][at] for name in shown]))
     return Comparison(columns, rows, fields, results)
 
 
