@@ -19,6 +19,7 @@ from rollscope_app.widgets import column, fresh_menu, holder
 
 _CARD_WIDTH, _CARD_HEIGHT, _GAP = 310, 230, 10
 _FRAME_SECONDS = 0.04  # what does not fit in it waits for the next frame
+_MAKING_SECONDS = 0.01  # less, because new cards cost as much again when they are first shown
 _MOST_DOTS = 12  # curves of a plot that is not pointed at; with more, it gets the line alone
 _ARRANGEMENT = ("added_plots", "closed_plots", "plot_order", "plots", "link_zoom", "compare")
 _LOOK = [name for name in Layout.__struct_fields__ if name not in _ARRANGEMENT]
@@ -77,6 +78,8 @@ class PlotGrid:
             self.area.ensureVisible(0, place.center().y(), 0, place.height() // 2 + _GAP)
         top = self.area.verticalScrollBar().value()
         seen = QRect(0, top, self.area.width(), self.area.height())
+        if not self._places.keys() <= self.cards.keys():
+            deadline += _MAKING_SECONDS - _FRAME_SECONDS
         self.is_behind = not self._make_cards(deadline)
         self._visible = visible = [
             card
