@@ -85,6 +85,17 @@ def test_saving_reads_evicted_series_without_keeping_them(table, budget):
     assert Path("again.rollscope").read_bytes() == Path("s.rollscope").read_bytes()
 
 
+def test_alerts_need_not_bring_evicted_series_back(budget):
+    budget._limit = 0
+    with rollscope.init("ppo") as run:
+        run.log({"fine": 1.0, "bad": math.inf, "partly": [1.0, math.nan]}, step=0)
+    (run,) = rollscope.load("runs").runs
+    assert [key for key in run if run.may_hold_nonfinite(key)] == ["bad", "partly"]
+    budget._limit = ONE
+    seen = run.glance("bad").current
+    assert (seen.value.tolist(), in_memory(run)) == ([math.inf], [])
+
+
 def test_a_closed_session_gives_its_share_back(table, budget):
     session = rollscope.load("runs")
     assert budget.used

@@ -8,9 +8,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from rollscope.session import scratch
 from rollscope.session.budget import budget
-from rollscope.session.run import LoadedRun
+from rollscope.session.run import LoadedRun, Snapshot
 from rollscope.session.series import NO_POINTS, Columns, Series, Track, compact, joined
 
 Piece = Callable[[], Series]  # raises LoadError
@@ -24,6 +26,7 @@ class PagedTrack:
     """Its points are those of its pieces on disk, then those that have not been written yet."""
 
     def __init__(self, pieces: Sequence[Piece] = ()) -> None:
+        self.has_nonfinite = False  # among the points given to `extend`
         self._lock = threading.Lock()
         self._pieces = list(pieces)
         self._written = 0  # how many points of `_kept` the pieces hold
@@ -41,6 +44,9 @@ class PagedTrack:
     def extend(self, new: Series) -> bool:
         """As `Track.extend`, but it may keep the arrays, which must then not change."""
         first, last = int(new._segment[0]), int(new._segment[-1])
+        self.has_nonfinite |= not np.isfinite(new.value).all() or (
+            new._details is not None and bool((new._details[:, 4] > 0).any())
+        )
         with self._lock:
             is_first = self._newest_segment == -1 and not self._pieces
             self._generation += first != last or self._newest_segment not in (-1, last)
@@ -57,16 +63,19 @@ class PagedTrack:
         budget.trim()
         return self._newest_segment == last
 
-    def track(self) -> Track:
+    def track(self, keep: bool = True) -> Track:
         """Raises LoadError."""
         with self._lock:
             if track := self._kept or self._in_use():
                 budget.touch(self)
                 return track
             points = self._read()
+            track = Track(points)
+            track.generation = self._generation
+            if not keep:
+                return track
             self._written = len(points) - (len(self._tail) if self._tail else 0)
-            track = self._kept = Track(points)
-            track.generation, self._tail = self._generation, None
+            self._kept, self._tail = track, None
             self._charge()
             budget.touch(self)
         budget.trim()
@@ -113,6 +122,14 @@ class PagedRun(LoadedRun):
 
     def is_in_memory(self, key: str) -> bool:
         return key not in self._paged or self._paged[key].is_in_memory
+
+    def may_hold_nonfinite(self, key: str) -> bool:
+        return key in self._paged and self._paged[key].has_nonfinite
+
+    def glance(self, key: str) -> Snapshot:
+        track = self._paged[key].track(keep=False) if key in self._paged else Track()
+        with self._lock:
+            return Snapshot(track.current(), track.superseded, track.generation)
 
     def every_point(self, key: str) -> Series:
         return self._paged[key].everything() if key in self._paged else NO_POINTS
