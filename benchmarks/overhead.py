@@ -22,6 +22,7 @@ import gymnasium
 
 import rollscope
 from benchmarks.report import Row
+from rollscope.demo.clips import Camera
 from rollscope.run.worker import Worker
 from rollscope.stats.intake import Intake, Timer
 
@@ -34,6 +35,7 @@ class _Meter:
             (Timer, ["__enter__", "__exit__"]),
             (rollscope.EpisodeTracker, ["step", "extend", "reset"]),
             (rollscope.Run, ["publish", "worker", "__exit__"]),
+            (Camera, ["look", "record"]),
             (Worker, ["close"]),
             (rollscope, ["init"]),
         ):

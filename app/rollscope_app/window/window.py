@@ -12,11 +12,13 @@ from rollscope.session.session import Session
 from rollscope.session.steering import Commands
 from rollscope_app import places
 from rollscope_app.application import application, palette
+from rollscope_app.compare.panel import ComparePanel
 from rollscope_app.config.bar import SteeringBar
 from rollscope_app.config.files import ConfigFiles
 from rollscope_app.config.menu import ConfigMenu
 from rollscope_app.config.panel import ConfigPanel
 from rollscope_app.events.panel import EventsPanel
+from rollscope_app.media.panel import MediaPanel
 from rollscope_app.metrics.panel import MetricsPanel
 from rollscope_app.plots.panel import PlotsPanel
 from rollscope_app.replay.panel import ReplayPanel
@@ -56,11 +58,15 @@ class Window(QMainWindow):
         self.metrics = MetricsPanel(self.session, self.view)
         self.plots = PlotsPanel(self.session, self.view)
         self.events = EventsPanel(self.session, self.view)
+        self.compare = ComparePanel(self.session, self.view)
+        self.media = MediaPanel(self.session, self.view)
         self.tabs: dict[str, Panel] = {
             "Plots": self.plots,
             "Throughput": ThroughputPanel(self.session, self.view),
             "Replay": ReplayPanel(self.session, self.view),
             "Config": self.config,
+            "Compare": self.compare,
+            "Media": self.media,
             "Events": self.events,
         }
         self.banner = Banner(self.session, self.view)
@@ -80,7 +86,7 @@ class Window(QMainWindow):
         self._theme_name = ""
         self._seen: tuple[object, ...] = (None, None, None)
         self._calm_until = self._idle_from = 0.0
-        self._calm_is_behind = False
+        self._calm_is_behind, self._touched = False, -1
         self._timer = QTimer(self, interval=_TICK_MILLISECONDS)
         self._timer.timeout.connect(self.tick)
         self._timer.start()
@@ -130,7 +136,8 @@ class Window(QMainWindow):
         pace = _TICK_MILLISECONDS if now < self._idle_from else _IDLE_TICK_MILLISECONDS
         if pace != self._timer.interval():
             self._timer.setInterval(pace)
-        by_user, self._seen = seen[0] != self._seen[0], seen
+        by_user, self._seen = self.view.touched != self._touched, seen
+        self._touched = self.view.touched
         if self._theme_name != self.view.theme_name:
             self._apply_theme()
         is_empty = not runs and not self.config.subjects.files

@@ -16,7 +16,7 @@ import rollscope
 from rollscope import replay
 from rollscope.config import value_at
 from rollscope.demo.actions import offer_actions
-from rollscope.demo.agents import evaluate, make_env, network, sizes
+from rollscope.demo.agents import evaluate, is_last_evaluation, make_env, network, sizes
 from rollscope.demo.dqn_config import DQNConfig
 
 Transition = dict[str, Any]
@@ -62,9 +62,9 @@ def train(config: DQNConfig, folder: Path) -> Path:
         )
         playing = play(env, lambda obs: int(act(torch.from_numpy(obs), run.config.explore)), config)
 
-        def evaluate_now() -> None:
+        def evaluate_now(clip: bool = True) -> None:
             with run.timer("evaluate"):
-                evaluate(act, run.config, run, seed + step)
+                evaluate(act, run.config, run, seed + step, step if clip else None)
 
         offer_actions(run, evaluate_now, {"network": online, "optimizer": optimizer}, lambda: step)
         while step < config.total_steps and not run.should_stop:
@@ -89,7 +89,7 @@ def train(config: DQNConfig, folder: Path) -> Path:
                 if updates % config.target_interval == 0:
                     target.load_state_dict(online.state_dict())
                 if config.evaluation_interval and updates % config.evaluation_interval == 0:
-                    evaluate_now()
+                    evaluate_now(clip=is_last_evaluation(config, step))
             run.publish(step)
     return run.path
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 import rollscope
 from rollscope.config import value_at
 from rollscope.demo.actions import offer_actions
-from rollscope.demo.agents import evaluate, network, sizes
+from rollscope.demo.agents import evaluate, is_last_evaluation, network, sizes
 from rollscope.demo.ppo_config import PPOConfig
 from rollscope.demo.rollouts import Arrays, choose, rollouts
 from rollscope.replay import ReplayBuffer, SamplerWithoutReplacement
@@ -41,9 +41,9 @@ def train(config: PPOConfig, folder: Path) -> Path:
     with rollscope.init("ppo", config=config, dir=folder, control=True, writers=[console]) as run:
         step = updates = 0
 
-        def evaluate_now() -> None:
+        def evaluate_now(clip: bool = True) -> None:
             with run.timer("evaluate"):
-                evaluate(act, run.config, run, seed + step)
+                evaluate(act, run.config, run, seed + step, step if clip else None)
 
         parts = {"policy": policy, "critic": critic, "optimizer": optimizer}
         offer_actions(run, evaluate_now, parts, lambda: step)
@@ -59,7 +59,7 @@ def train(config: PPOConfig, folder: Path) -> Path:
                     learn(buffer, policy, critic, optimizer, config, step, run)
                 run.count("updates")
                 if config.evaluation_interval and updates % config.evaluation_interval == 0:
-                    evaluate_now()
+                    evaluate_now(clip=is_last_evaluation(config, step))
                 run.publish(step)
     return run.path
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from rollscope.journal import points
 from rollscope.journal.records import Attachment, End, Note, Signal, now
 from rollscope.link.publisher import Publisher
+from rollscope.media.encoder import Encoder
 from rollscope.run import ending
 from rollscope.run.claim import Claim
 from rollscope.run.config_copy import Given
@@ -54,6 +55,12 @@ class RunScope(Scope):
     def text(self, key: Key, text: str, step: int | None = None) -> None:
         self._logger.text(self._key(key), text, step)
 
+    def image(self, key: Key, image: Any, step: int | None = None) -> None:
+        self._logger.image(self._key(key), image, step)
+
+    def video(self, key: Key, frames: Any, step: int | None = None, *, fps: float = 30) -> None:
+        self._logger.video(self._key(key), frames, step, fps=fps)
+
 
 class Run(MetricsLogger, Steerable):
     """Made by `rollscope.init`. Nothing that it does blocks or raises for the disk or the app."""
@@ -70,6 +77,7 @@ class Run(MetricsLogger, Steerable):
         super().__init__(root=True)
         self._start, self._journal = claim.start, claim.journal
         self._recorder = Recorder(claim.journal)
+        self._encoder = Encoder(claim.journal)
         self._refusal = ""  # why no more is taken
         self._ending = threading.RLock()
         self._signalled = False
@@ -150,6 +158,14 @@ class Run(MetricsLogger, Steerable):
         except Exception as error:
             self._misused(key, error)
 
+    def image(self, key: Key, image: Any, step: int | None = None) -> None:
+        """Record an array, tensor, Pillow image or figure, by default at the newest step."""
+        self._picture("image", key, image, step, 1.0)
+
+    def video(self, key: Key, frames: Any, step: int | None = None, *, fps: float = 30) -> None:
+        """Record a short clip: a list of images, or an array or tensor with frames first."""
+        self._picture("video", key, frames, step, fps)
+
     def worker(self, name: str) -> Worker:
         """A picklable logger for another process or Ray actor, which reports to this run."""
         with self._lock:
@@ -183,6 +199,18 @@ class Run(MetricsLogger, Steerable):
         """Record bytes under a key. Any thread may. Raises ValueError if they are too many."""
         if not self._refusal:
             self._journal.add(Attachment(now(), step, key, kind, payload))
+
+    def _picture(self, kind: str, key: Key, value: Any, step: int | None, fps: float) -> None:
+        try:
+            self._admit()
+            name = key_name(key)
+            if step is None:
+                scope = max(filter(name.startswith, list(self._scope_steps)), key=len, default="")
+                step = self._scope_steps.get(scope, self._step)
+            at = self._first_step if step is None else _whole(step)
+            self._encoder.take(kind, name, value, at, fps)
+        except Exception as error:
+            self._misused(key, error)
 
     def _close_shortcuts(self) -> None:
         super()._close_shortcuts()
@@ -339,7 +367,7 @@ class Run(MetricsLogger, Steerable):
         if self._is_interrupted():
             return True
         locks: Any = (self._lock, self._ending, self._journal.lock, self._devices.lock)
-        return any(lock._is_owned() for lock in locks)
+        return any(lock._is_owned() for lock in (*locks, self._encoder.lock))
 
     def _save_for_signal(self, is_fatal: bool, timeout: float) -> None:
         self._note_signal("SIGTERM")
@@ -355,6 +383,7 @@ class Run(MetricsLogger, Steerable):
     def _flush(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         self._publish_pending()
+        self._encoder.flush(deadline)
         self._journal.flush(deadline)
         if self._link:
             self._link.flush(deadline)
@@ -372,10 +401,12 @@ class Run(MetricsLogger, Steerable):
                     self._inbox.close()
                 self._publish_pending()
                 self._sampler.close(deadline)
+                self._encoder.flush(deadline)
             finally:
                 with self._lock:
                     self._refusal = "the run has finished"
                     self._close_shortcuts()
+                self._encoder.close()
                 if self._signalled and state != "failed":
                     state, text = "stopped", "SIGTERM"
                 elif state == "finished" and self._has_seen_stop:

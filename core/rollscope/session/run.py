@@ -10,6 +10,7 @@ import numpy as np
 
 from rollscope.arrays import Floats
 from rollscope.journal.records import KeyInfo
+from rollscope.media.item import Media
 from rollscope.session.series import NO_POINTS, Series, Track, superseded_mask
 from rollscope.stats.summary import percentile
 
@@ -93,6 +94,7 @@ class LoadedRun:
         self._tracks: dict[str, Track] = {}
         self._last: dict[str, tuple[int, float]] = {}
         self._attached: dict[str, list[Attached]] = {}
+        self._media: dict[str, list[Media]] = {}
         self._events: list[Event] = []
 
     @property
@@ -144,6 +146,17 @@ class LoadedRun:
             for item in self.current_attachments(key)
             if item.kind in ("distribution", "series") and len(item.payload) % 8 == 0
         ]
+
+    def media_keys(self) -> list[str]:
+        """The keys that have images or clips."""
+        with self._lock:
+            return sorted(self._media)
+
+    def media(self, key: str) -> list[Media]:
+        """A key's images and clips in the order logged, less those that a resume superseded."""
+        items = self.every_media(key)
+        old = superseded_mask([i._segment for i in items], np.array([i.step for i in items]))
+        return [item for item, is_old in zip(items, old, strict=True) if not is_old]
 
     # The rest serves the app and the exports, and is not public.
 
@@ -216,6 +229,10 @@ class LoadedRun:
         items = self.every_attachment(key)
         old = superseded_mask([i.segment for i in items], np.array([i.step for i in items]))
         return [item for item, is_old in zip(items, old, strict=True) if not is_old]
+
+    def every_media(self, key: str) -> list[Media]:
+        with self._lock:
+            return sorted(self._media.get(key, ()), key=lambda item: item._segment)
 
     def _track(self, key: str) -> Track:
         return self._tracks.get(key) or Track()
