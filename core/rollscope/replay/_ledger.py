@@ -69,7 +69,7 @@ class Ledger:
     def wrote(self, where: slice | Slots, count: int) -> None:
         """Note `count` new items, the newest of which went into `where`."""
         stamps = self._stamps
-        old = stamps[where] if type(where) is slice else stamps.take(where)
+        old = stamps[where]
         self.unseen += count - int(np.count_nonzero(old.astype(np.uint32)))
         self.inserts += count
         first = np.uint64((self.inserts + self._offset - len(old) & _HALF) << 32)
@@ -88,7 +88,7 @@ class Ledger:
         self._share, self._to_pass_over = share, 0
 
     def _describe(self, slots: Slots) -> None:
-        self._drawn.append(self._stamps.take(slots))
+        self._drawn.append(self._stamps[slots])
         self._inserts_then.append(self.inserts)
         if self._trait:
             self._traits.append(self._sampler._trait_of(slots))
