@@ -2,7 +2,6 @@ import pytest
 import torch
 from tensordict import TensorDict
 
-import rollscope
 from rollscope.integrations.torchrl import RollscopeLogger
 from tests.integrations.running import only_run, points, run_example
 
@@ -48,7 +47,6 @@ def test_a_checkpoint_resumes_its_run():
     assert points(only_run(), "x") == [(1, 1), (2, 5)]
 
 
-@pytest.mark.skipif(not hasattr(rollscope.Run, "video"), reason="runs take no video yet")
 def test_a_recorders_video_is_kept():
     logger = RollscopeLogger()
     logger.log_video("eval", torch.zeros(1, 5, 3, 16, 16, dtype=torch.uint8), step=3, fps=6)

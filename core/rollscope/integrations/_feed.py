@@ -14,7 +14,8 @@ from rollscope.arrays import Floats
 from rollscope.journal.records import Note, now
 from rollscope.notices import Notices
 from rollscope.run.ending import EXIT_SECONDS
-from rollscope.run.run import Run, _whole
+from rollscope.run.publishing import whole_step
+from rollscope.run.run import Run
 from rollscope.run.start import init
 from rollscope.stats.intake import Misuse
 from rollscope.stats.metric import MEAN, Statistic, metric_for
@@ -109,7 +110,7 @@ class Feed:
                 with run._lock:
                     metric = metric_for(key_name(key), kind)
                     packed = self._packed[key] = run._recorder.packed_keys([metric])
-            micros = now() if when is None else _whole(round(when * 1e6))
+            micros = now() if when is None else whole_step(round(when * 1e6))
             run._journal.add_row((step, micros, packed, _double(value), None))
             self._next_steps[key] = step + 1
             if self._has_writers:
@@ -149,7 +150,7 @@ class Feed:
 
     def step_for(self, key: Any, step: Any) -> int:
         """Raises ValueError or TypeError. A fraction is cut off, as TensorBoard's writers do."""
-        return self._next_steps.get(key, 0) if step is None else _whole(int(step))
+        return self._next_steps.get(key, 0) if step is None else whole_step(int(step))
 
     def count_from(self, totals: Mapping[str, float], seconds_ago: float = 0.0) -> None:
         """Say where counters stood at some moment, so that their rates are taken from there."""
