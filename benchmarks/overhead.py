@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -29,7 +30,8 @@ from rollscope.stats.intake import Intake, Timer
 
 class _Meter:
     def __init__(self, results: Path) -> None:
-        self._inside, self._depth = 0.0, 0
+        self._inside: Counter[str] = Counter()
+        self._depth = 0
         for owner, names in (
             (Intake, ["log", "count", "timer"]),
             (Timer, ["__enter__", "__exit__"]),
@@ -55,14 +57,15 @@ class _Meter:
             try:
                 return call(*arguments, **options)
             finally:
-                self._depth, self._inside = 0, self._inside + clock() - began
+                self._inside[call.__name__] += clock() - began
+                self._depth = 0
 
         return timed
 
     def _write(self, results: Path) -> None:
         total, main = time.process_time() - self._began[0], time.thread_time() - self._began[1]
         (results / f"{os.getpid()}.json").write_text(
-            json.dumps([self._inside, total - main, total])
+            json.dumps([self._inside.total(), self._inside["look"], total - main, total])
         )
 
 
@@ -89,9 +92,11 @@ def measure() -> Iterator[Row]:
         assert rollscope.load(f"{folder}/copies").runs[0].state == "finished"
         figures = [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
     assert len(figures) == 3
-    inside, background, total = map(sum, zip(*figures, strict=True))
+    inside, drawing, background, total = map(sum, zip(*figures, strict=True))
     work = "Monitoring in the PPO demo"
     yield Row(work, inside + background, "all its CPU time", total, "s", at_most=0.01)
+    work = "… without the environment drawing the clip's frames"
+    yield Row(work, inside - drawing + background, "all its CPU time", total, "s", at_most=0.01)
 
 
 if __name__ == "__main__":
