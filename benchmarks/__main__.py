@@ -17,6 +17,7 @@ _QUIET_PEERS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
     "WANDB_MODE": "offline",
+    "QT_LOGGING_RULES": "default.warning=false",  # the offscreen platform's remarks
 }
 
 

@@ -1,4 +1,4 @@
-"""Files of format version 1 open, whole, in every release. Neither they nor this test may change."""
+"""Files of format version 1 open whole in every release. They and this test never change."""
 
 import math
 from pathlib import Path

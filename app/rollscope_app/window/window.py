@@ -36,7 +36,7 @@ from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
 
 _TICK_MILLISECONDS = 20
-_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 45, 2.0  # waking up is most of what an idle window costs
+_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 60, 2.0  # waking up is most of what an idle window costs
 _CALM_SECONDS = 0.25  # text that follows the data changes no faster than it can be read
 
 
@@ -122,12 +122,13 @@ class Window(QMainWindow):
         self.statusBar().setSizeGripEnabled(False)
 
     def tick(self) -> None:
-        """Refresh what is visible, if the runs, the view or the second have changed."""
+        """Refresh what is visible, if the runs, the view or the clock have moved."""
         self.files.poll()
         for settled in self.commands.poll():
             self.view.say(str(settled))
         runs, now = self.session.runs, time.monotonic()
-        seen = (self.view.version, [(run, run.version) for run in runs], int(now))
+        clock = int(now) if now < self._idle_from else int(now) // 2 * 2  # for ages and rates
+        seen = (self.view.version, [(run, run.version) for run in runs], clock)
         is_calm_due = now >= self._calm_until
         if seen == self._seen and not (self._calm_is_behind and is_calm_due):
             return

@@ -8,6 +8,7 @@ import numpy as np
 
 from rollscope.arrays import Floats
 
+_FEW = 128  # values, as in a live frame: plain Python is then quicker than NumPy's calls
 _BLOCK_DECAY = 1e-60
 
 
@@ -78,6 +79,22 @@ class Ema(Smoother):
         weight, count = self._weight, len(values)
         if not weight or not count:
             return values
+        smoothed = self._step_by_step(values) if count <= _FEW else self._in_blocks(values)
+        self._biased = float(smoothed[-1])
+        # The bias is below rounding once weight ** n is.
+        young = min(count, max(int(-40 / math.log(weight)) + 1 - self._count, 0))
+        if young:
+            seen = np.arange(self._count + 1, self._count + young + 1)
+            smoothed[:young] /= -np.expm1(seen * math.log(weight))
+        self._count += count
+        return smoothed
+
+    def _step_by_step(self, values: Floats) -> Floats:
+        weight, share, biased = self._weight, 1 - self._weight, self._biased
+        return np.array([biased := weight * biased + share * value for value in values.tolist()])
+
+    def _in_blocks(self, values: Floats) -> Floats:
+        weight, count = self._weight, len(values)
         # Within a block the recurrence is a cumulative sum of rescaled values. Blocks are as long
         # as the rescaling allows, and one link between them is then exact to far below rounding.
         size = min(count, len(_decay(weight)))
@@ -90,12 +107,4 @@ class Ema(Smoother):
         carried[0], carried[1:] = self._biased, blocks[:-1, -1:]
         blocks /= decay[::-1]
         blocks += carried * (decay * weight)
-        smoothed = blocks.ravel()[:count]
-        self._biased = float(smoothed[-1])
-        # The bias is below rounding once weight ** n is.
-        young = min(count, max(int(-40 / math.log(weight)) + 1 - self._count, 0))
-        if young:
-            seen = np.arange(self._count + 1, self._count + young + 1)
-            smoothed[:young] /= -np.expm1(seen * math.log(weight))
-        self._count += count
-        return smoothed
+        return blocks.ravel()[:count]
