@@ -86,6 +86,7 @@ class Window(QMainWindow):
         self._theme_name = ""
         self._seen: tuple[object, ...] = (None, None, None)
         self._calm_until = self._idle_from = 0.0
+        self._activity = (0, 0)
         self._calm_is_behind, self._touched = False, -1
         self._timer = QTimer(self, interval=_TICK_MILLISECONDS)
         self._timer.timeout.connect(self.tick)
@@ -132,8 +133,9 @@ class Window(QMainWindow):
         is_calm_due = now >= self._calm_until
         if seen == self._seen and not (self._calm_is_behind and is_calm_due):
             return
-        if seen[:2] != self._seen[:2]:
-            self._idle_from = now + _IDLE_SECONDS
+        # A trainer that publishes nothing still sends a pulse now and then, which needs no hurry.
+        if (activity := (seen[0], sum(run.points_read for run in runs))) != self._activity:
+            self._activity, self._idle_from = activity, now + _IDLE_SECONDS
         pace = _TICK_MILLISECONDS if now < self._idle_from else _IDLE_TICK_MILLISECONDS
         if pace != self._timer.interval():
             self._timer.setInterval(pace)
