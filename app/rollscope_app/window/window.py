@@ -36,7 +36,7 @@ from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
 
 _TICK_MILLISECONDS = 20
-_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 60, 2.0  # waking up is most of what an idle window costs
+_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 70, 1.0  # waking up is most of what an idle window costs
 _CALM_SECONDS = 0.25  # text that follows the data changes no faster than it can be read
 
 
