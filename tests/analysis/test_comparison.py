@@ -59,8 +59,8 @@ def test_the_name_says_which_way_is_better():
 @pytest.fixture
 def groups():
     for name, config, last in (
-        ("a", {"lr": 1e-3, "seed": 0, "gamma": 0.9}, 10.0),
-        ("a", {"lr": 1e-3, "seed": 1, "gamma": 0.9}, 20.0),
+        ("a", {"lr": 1e-3, "seed": 1, "gamma": 0.9}, 10.0),
+        ("a", {"lr": 1e-3, "seed": 0, "gamma": 0.9}, 20.0),
         ("a", {"lr": 1e-3, "seed": 2, "gamma": 0.9}, math.nan),
         ("=b", {"lr": 2e-4, "seed": 0, "gamma": 0.9, "net": {"kind": "@cnn"}}, -3.0),
         ("c", None, None),

@@ -79,6 +79,15 @@ def test_the_read_out_gives_large_steps_exactly(window, run):
         assert window.metrics.value_of("y") == str(value)
 
 
+def test_the_metrics_show_their_last_values_again_on_another_tab(window, run):
+    log(run, [1.0, 2.0, 3.0])
+    wait_until(lambda: len(plotted(window, "y")[0]) == 3)
+    hover(window, card(window, "y"), 1, 2)
+    assert window.metrics.value_of("y") == "2"
+    choose(window, "Events")
+    assert window.metrics.value_of("y") == "3"
+
+
 def test_a_zoom_stays_while_data_arrives_and_is_shared_until_unlinked(window, run):
     log(run, range(101), keys="ab")
     wait_until(lambda: len(plotted(window, "a")[0]) == len(plotted(window, "b")[0]) == 101)

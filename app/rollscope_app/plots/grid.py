@@ -198,6 +198,10 @@ class PlotGrid:
         self._pointer = None if at is None or name not in self.cards else (self.cards[name], at)
         self._view.touch()
 
+    def drop_cursor(self) -> None:
+        self._pointer = None
+        self._show_cursor([])
+
     def _find(self, card: PlotCard, x: float, y: float | None = None) -> list[pointing.Found]:
         drawing, content = card.chart.drawing, card.content
         if drawing is None or content is None or (y is None and len(content.entries) > _MOST_DOTS):

@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtGui import QHideEvent, QResizeEvent
 from PySide6.QtWidgets import QMenu, QStackedLayout
 
 from rollscope.session.session import Session
@@ -78,6 +78,9 @@ class PlotsPanel(Panel):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.view.touch()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.grid.drop_cursor()  # or the list of metrics would go on showing old values
 
     def edit(self, name: str | None) -> None:
         """Open the form for a plot, or for a new one."""

@@ -133,7 +133,8 @@ def _text(config: Mapping[str, Any], name: str) -> str:
 
 
 def _several(texts: Sequence[str]) -> str:
-    distinct = [text or "–" for text in dict.fromkeys(texts)]
+    # In an order of their own, so that two groups with the same seeds read the same.
+    distinct = [text or "–" for text in sorted(set(texts), key=lambda text: (len(text), text))]
     return ", ".join(distinct[:_MOST_VALUES]) + ", …" * (len(distinct) > _MOST_VALUES)
 
 
