@@ -40,7 +40,7 @@ def serve(pipe: Connection, logger: Any) -> None:
             pipe.send(pull(logger, *job))
 
 
-class Helper:
+class RolloutWorker:
     def __init__(self, run: rollscope.Run, name: str) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
@@ -58,7 +58,7 @@ def train(fault: str, seconds: float, run: rollscope.Run) -> None:
     updates = run.config["total_steps"] // BATCH
     rng, logits, leak = np.random.default_rng(0), np.zeros(ARMS), []
     count = WORKERS * (fault in ("none", "straggler", "restarts"))
-    helpers = [Helper(run, f"rollout-{n}") for n in range(count)]
+    workers = [RolloutWorker(run, f"rollout-{n}") for n in range(count)]
     updates, step = updates // max(count, 1), 0
     for update in range(updates):
         since = update - updates // 2  # updates since the fault set in
@@ -67,13 +67,13 @@ def train(fault: str, seconds: float, run: rollscope.Run) -> None:
 
         with run.timer("rollout"):
             if active == "restarts" and since in (0, updates // 4):
-                helpers[1].process.kill()
-                helpers[1].process.join()
-                helpers[1] = Helper(run, "rollout-1")
-            for n, helper in enumerate(helpers):
+                workers[1].process.kill()
+                workers[1].process.join()
+                workers[1] = RolloutWorker(run, "rollout-1")
+            for n, worker in enumerate(workers):
                 slowness = 4 if active == "straggler" and n == 2 else 1
-                helper.pipe.send((policy, delay * slowness, update * WORKERS + n))
-            batches = [helper.pipe.recv() for helper in helpers]
+                worker.pipe.send((policy, delay * slowness, update * WORKERS + n))
+            batches = [worker.pipe.recv() for worker in workers]
             arms = np.concatenate(batches or [pull(run, policy, delay, update)])
             if active == "stalled" and since == 0:
                 time.sleep(seconds / 2)
@@ -103,9 +103,9 @@ def train(fault: str, seconds: float, run: rollscope.Run) -> None:
         run.log("episode/return", rewards)
         run.count("updates")
         run.log({"train": {"loss": loss, "entropy": entropy, "approx_kl": kl}}, step=step)
-    for helper in helpers:
-        helper.pipe.send(None)
-        helper.process.join()
+    for worker in workers:
+        worker.pipe.send(None)
+        worker.process.join()
 
 
 if __name__ == "__main__":
