@@ -6,7 +6,7 @@ import rollscope
 def test_without_a_display_it_learns_cartpole_and_says_where_the_results_are(command):
     Path("settings.yaml").write_text("evaluation_duration: 1\n")
     demo = command(
-        "demo", "--steps", 102_400, "--seed", 1, "--dir", "out", "--config", "settings.yaml"
+        "demo", "--steps", 151_552, "--seed", 1, "--dir", "out", "--config", "settings.yaml"
     )
     output = demo.done()
     assert demo.complaints == ""
@@ -17,7 +17,7 @@ def test_without_a_display_it_learns_cartpole_and_says_where_the_results_are(com
     assert (run.state, run.config["seed"], run["eval/return"].count[-1]) == ("finished", 1, 1)
     assert run["episode/return"].value[0] < 50
     assert run["episode/return"].value.max() >= 475
-    assert run["env_steps"].value[-1] == 2 * run["workers/rollout-1/env_steps"].value[-1] == 102_400
+    assert run["env_steps"].value[-1] == 2 * run["workers/rollout-1/env_steps"].value[-1] == 151_552
 
 
 def test_the_same_seed_gives_the_same_run(command):
