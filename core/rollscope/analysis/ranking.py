@@ -10,9 +10,9 @@ from rollscope.journal.records import KeyInfo
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"^episode/return$",
-        r"^(?!.*eval)(?!.*(min|max|std)$).*(return|reward|ep_rew|epret)",
-        r"^(?!.*(min|max|std)$).*(return|reward|success|win_rate)",
+        r"^(episode/return|r)$",
+        r"^(?!.*eval)(?!(min|max|std)ep|.*(min|max|std)$).*(return|reward|ep_rew|epret)",
+        r"^(?!(min|max|std)ep|.*(min|max|std)$).*(return|reward|success|win_rate)",
         r"episod\w*[/_ ]len|ep_len",
         r"entropy(?!_co)|(^|[/_])kl($|_)|explained_var",
         r"loss",
