@@ -11,10 +11,12 @@ from pathlib import Path
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path beside `target` to write to, and rename it if the block ends well."""
-    target = target.resolve()  # through a link, so that the link survives
+    target = Path(os.path.realpath(target))  # through a link, so that the link survives
     draft = target.with_name(f".{target.stem[:100]}.{secrets.token_hex(4)}.partial")
     draft.touch(exist_ok=False)
     try:
+        if target.exists():  # a private file is not to be readable while it is written
+            draft.chmod(target.stat().st_mode & 0o777 | 0o600)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import os
-import secrets
-import shutil
 from pathlib import Path
 
 from rollscope.config._errors import ConfigError, Fault
+from rollscope.files import replacing
 
 MAX_BYTES = 1 << 20
 TOO_LARGE = "is larger than 1 MiB; this is not a config"
@@ -49,19 +47,9 @@ def write_text(path: Path, text: str, mark: bytes) -> None:
         raw = mark + text.encode(_MARKS.get(mark, "utf-8"))
     except UnicodeEncodeError as error:
         raise ConfigError(Fault((), f"cannot be written: {error.reason}", str(path))) from None
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(raw)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(raw)
     except OSError as error:
         raise ConfigError(Fault((), f"cannot be written: {error.strerror}", str(path))) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

@@ -1,8 +1,6 @@
 """A buffer's state on disk: a NumPy archive of raw arrays and one JSON outline, with no pickle."""
 
 import json
-import os
-import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+
+from rollscope.files import replacing
 
 # Marks a tensor in the outline. The user's keys are saved as values, so none can clash with it.
 _TENSOR = "$tensor"
@@ -27,15 +27,8 @@ def write_state(state: Mapping[str, Any], path: Path) -> None:
 
     arrays["outline"] = np.frombuffer(json.dumps(state, default=refer).encode(), dtype=np.uint8)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def read_state(path: Path) -> Any:
