@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QMenu,
+    QMessageBox,
     QPlainTextEdit,
     QPushButton,
     QScrollArea,
@@ -90,6 +91,15 @@ class Code(QPlainTextEdit):
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
         font.setStyleHint(QFont.StyleHint.Monospace)
         self.setFont(font)
+
+
+def warning_box(parent: QWidget, text: str) -> QMessageBox:
+    """Not yet shown. It deletes itself once it has been answered."""
+    box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(text)
+    box.finished.connect(box.deleteLater)
+    return box
 
 
 def tooltip(text: str) -> str:

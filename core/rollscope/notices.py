@@ -22,6 +22,10 @@ def warn(message: str) -> None:
             print(f"rollscope: {message}", file=sys.stderr)
 
 
+class Misuse(TypeError, ValueError):
+    """What strict mode raises. The message starts with the key."""
+
+
 class Notices:
     """Warns once for each cause."""
 
@@ -41,3 +45,11 @@ class Notices:
         if has_caller and os.environ.get("ROLLSCOPE_STRICT", "0") not in ("", "0"):
             raise error
         self.warn(cause, str(error))
+
+    def misused_key(self, key: object, error: Exception) -> None:
+        """`misuse`, once for each key and kind of error, with the key in the message."""
+        if isinstance(error, Misuse):
+            raise error  # strict mode, on its way out
+        named = Misuse(f"{key!r:.200}: {error}")
+        named.__cause__ = error
+        self.misuse((f"{key!r:.200}", type(error)), named)

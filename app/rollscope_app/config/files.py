@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from rollscope.config._document import Document
@@ -15,6 +14,7 @@ from rollscope.importers.tail import head
 from rollscope.text import one_line
 from rollscope_app.config.panel import ConfigPanel
 from rollscope_app.config.subjects import SUFFIXES, Subject, read_file
+from rollscope_app.widgets import warning_box
 from rollscope_app.window.tasks import Tasks
 
 KINDS = f"Configs ({' '.join('*' + suffix for suffix in SUFFIXES)})"
@@ -83,7 +83,9 @@ class ConfigFiles:
         names = [s.name for s in subjects or self._panel.subjects.files if s.draft.is_edited]
         if not names:
             return True
-        box = self._message(f"Discard the unsaved changes to {one_line(', '.join(names))}?")
+        box = warning_box(
+            self._panel, f"Discard the unsaved changes to {one_line(', '.join(names))}?"
+        )
         buttons = QMessageBox.StandardButton
         box.setStandardButtons(buttons.Discard | buttons.Cancel)
         return box.exec() == buttons.Discard
@@ -109,15 +111,8 @@ class ConfigFiles:
     ) -> None:
         if error is not None:
             why = str(error) if isinstance(error, ConfigError) else reason(error)
-            self._message(f"{target.name} was not saved.\n\n{why}").open()
+            warning_box(self._panel, f"{target.name} was not saved.\n\n{why}").open()
             return
         if subject.run is None:
             subject.draft.saved_as(written[0])
         self._panel.view.say(f"Saved {target}")
-
-    def _message(self, text: str) -> QMessageBox:
-        box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=self._panel)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(text)
-        box.finished.connect(box.deleteLater)
-        return box

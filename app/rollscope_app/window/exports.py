@@ -5,15 +5,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QImage
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QWidget
 
 from rollscope.errors import reason
 from rollscope.session.session import Progress, Session
 from rollscope_app.plots.figure import Figure
 from rollscope_app.plots.table import write_plot_data
 from rollscope_app.view import View
+from rollscope_app.widgets import warning_box
 from rollscope_app.window.tasks import Tasks
 
 
@@ -58,7 +58,7 @@ class Exports:
 
         def done(error: BaseException | None) -> None:
             if error is not None:
-                self._complain(f"Cannot copy the figure: {reason(error)}.")
+                warning_box(self._parent, f"Cannot copy the figure: {reason(error)}.").open()
                 return
             QGuiApplication.clipboard().setImage(images[0])
             self._view.say("Copied the figure")
@@ -85,11 +85,4 @@ class Exports:
             self._view.say(f"Saved {path}")
         else:
             kept = " The old file is unchanged." if path.is_file() else ""
-            self._complain(f"Cannot save {path}: {reason(error)}.{kept}")
-
-    def _complain(self, text: str) -> None:
-        box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=self._parent)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(text)
-        box.finished.connect(box.deleteLater)
-        box.open()
+            warning_box(self._parent, f"Cannot save {path}: {reason(error)}.{kept}").open()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from rollscope.config import ConfigError
@@ -14,6 +13,7 @@ from rollscope.session.run import LoadedRun
 from rollscope.session.session import Progress, Session
 from rollscope_app.config.files import KINDS, ConfigFiles
 from rollscope_app.view import View
+from rollscope_app.widgets import warning_box
 from rollscope_app.window.settings import Settings
 
 _SESSIONS = "Sessions (*.rollscope)"
@@ -127,9 +127,10 @@ class Files:
         ]
         if not names:
             return True
-        box = self._message(
+        box = warning_box(
+            self._parent,
             f"{', '.join(names)} could not be recorded, so what is shown here may be all there "
-            "is. Discard it without saving the session?"
+            "is. Discard it without saving the session?",
         )
         buttons = QMessageBox.StandardButton
         box.setStandardButtons(buttons.Discard | buttons.Cancel)
@@ -146,18 +147,11 @@ class Files:
     ) -> None:
         if error is not None:
             kept = " The old file is unchanged." if path.is_file() else ""
-            self._message(f"Cannot save {path}: {reason(error)}.{kept}").open()
+            warning_box(self._parent, f"Cannot save {path}: {reason(error)}.{kept}").open()
             return
         if then is not None:
             then()
         self._view.say(f"Saved {path}")
-
-    def _message(self, text: str) -> QMessageBox:
-        box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=self._parent)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(text)
-        box.finished.connect(box.deleteLater)
-        return box
 
     def _ask_target(
         self, title: str, kinds: str, suffix: str, then: Callable[[Path], None]

@@ -17,7 +17,6 @@ from rollscope.run.ending import EXIT_SECONDS
 from rollscope.run.publishing import whole_step
 from rollscope.run.run import Run
 from rollscope.run.start import init
-from rollscope.stats.intake import Misuse
 from rollscope.stats.metric import MEAN, Statistic, metric_for
 from rollscope.stats.report import Settings
 from rollscope.stats.summary import Summary
@@ -186,11 +185,7 @@ class Feed:
             run._end(state, text, EXIT_SECONDS)
 
     def misused(self, key: object, error: Exception) -> None:
-        if isinstance(error, Misuse):
-            raise error  # strict mode, on its way out
-        named = Misuse(f"{key!r:.200}: {error}")
-        named.__cause__ = error
-        self._notices.misuse((f"{key!r:.200}", type(error)), named)
+        self._notices.misused_key(key, error)
 
     def _start(self, options: dict[str, Any]) -> Run:
         return init(self.name, **options)

@@ -30,10 +30,6 @@ _FOLD_AT = 2_048
 _SMALL_ARRAY = 128
 
 
-class Misuse(TypeError, ValueError):
-    """What strict mode raises. The message starts with the key."""
-
-
 class Intake:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -267,11 +263,7 @@ class Intake:
                 self._misused("device tensors", error)
 
     def _misused(self, key: object, error: Exception) -> None:
-        if isinstance(error, Misuse):
-            raise error  # strict mode, on its way out
-        named = Misuse(f"{key!r:.200}: {error}")
-        named.__cause__ = error
-        self._notices.misuse((f"{key!r:.200}", type(error)), named)
+        self._notices.misused_key(key, error)
 
 
 _alive: "weakref.WeakSet[Intake]" = weakref.WeakSet()
