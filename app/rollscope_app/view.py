@@ -207,9 +207,6 @@ class View:
         chosen = (run for run in runs if run.uid == self.chosen_run)
         return next(chosen, None) or max(runs, key=lambda run: run.started, default=None)
 
-    def toggle_run(self, run: LoadedRun) -> None:
-        self.hidden_runs ^= {run.uid}
-
     def toggle_runs(self, runs: tuple[LoadedRun, ...]) -> None:
         uids, hidden = {run.uid for run in runs}, self.hidden_runs
         self.hidden_runs = hidden - uids if uids <= hidden else hidden | uids

@@ -82,10 +82,6 @@ class Draft:
     def can_undo(self) -> bool:
         return bool(self._done)
 
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._undone)
-
     def check_with(self, schema: Schema | None) -> None:
         self._given_schema = schema
         self._look()

@@ -1,9 +1,7 @@
-"""Run folders: their names, their segments, and finding them."""
+"""Run folders: their names and their segments."""
 
 import itertools
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from rollscope.journal.framing import FrameReader
@@ -67,15 +65,3 @@ def claim_folder(parent: Path, name: str) -> tuple[Path, str]:
             continue
         break
     return parent / f"{stem}{suffix}", suffix
-
-
-def find_run_folders(top: Path, errors: list[OSError]) -> Iterator[Path]:
-    """Every run folder at or below `top`. Folders that cannot be listed are added to `errors`."""
-    seen = set()
-    for folder, folders, files in os.walk(top, onerror=errors.append, followlinks=True):
-        real = os.path.realpath(folder)
-        is_run = any(segment_index(name) is not None for name in files)
-        if is_run and real not in seen:
-            yield Path(folder)
-        folders[:] = [] if real in seen else sorted(n for n in folders if not n.startswith("."))
-        seen.add(real)
