@@ -1,0 +1,21 @@
+"""Keeping link keys out of what is stored or printed.
+
+A key has a mark of its own, so it is found wherever a user's text takes it along: in a config made
+from `sys.argv`, say, or in a traceback's source line.
+"""
+
+import re
+
+KEY_MARK = "rskey"
+KEY_PATTERN = KEY_MARK + "[0-9a-f]{64}"
+
+_HIDDEN = KEY_MARK + "*" * 64  # as long as a key, so that an encoded record stays valid
+_IN_TEXT, _IN_BYTES = re.compile(KEY_PATTERN), re.compile(KEY_PATTERN.encode())
+
+
+def without_keys(text: str) -> str:
+    return _IN_TEXT.sub(_HIDDEN, text)
+
+
+def bytes_without_keys(data: bytes) -> bytes:
+    return _IN_BYTES.sub(_HIDDEN.encode(), data)
