@@ -1,8 +1,13 @@
 """Errors whose message is written for the user."""
 
+from rollscope.text import safe_lines
+
 
 class LoadError(Exception):
     """A path could not be opened. The message names the file and the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(safe_lines(message))  # it quotes the file, and may end up on a terminal
 
 
 def reason(error: BaseException) -> str:

@@ -2,8 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Controls, marks that reorder text, and what neither UTF-8 nor XML can hold. A lone surrogate
+# stands for a byte of a file's name, which a terminal may take for a control too.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -47,6 +52,24 @@ def one_line(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def safe_lines(text: str) -> str:
+    """As `one_line`, but it keeps the line ends."""
+    return "\n".join(map(one_line, text.split("\n")))
+
+
 def csv_text(text: str) -> str:
-    """With a quote in front if a spreadsheet would take it for a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    """On one line, and with a quote in front of what a spreadsheet would take for a formula."""
+    return _FORMULA.sub("'", one_line(text))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """All different: the second "ppo" is "ppo (2)", unless that is among them already."""
+    taken, found = set(names), []
+    numbers: dict[str, int] = {}
+    for name in names:
+        own, number = name, numbers.get(name, 0) + 1
+        while number > 1 and (own := f"{name} ({number})") in taken:
+            number += 1
+        numbers[name] = number
+        found.append(own)
+    return found

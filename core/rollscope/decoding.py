@@ -1,0 +1,114 @@
+"""Decoding msgpack and JSON that may be anybody's.
+
+The decoders recurse, so deep nesting overflows the C stack in a program that has raised Python's
+recursion limit, and they make 70 bytes of one. So the shape is measured first, without recursion.
+"""
+
+import functools
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import msgspec
+
+from rollscope import limits
+from rollscope.limits import OverLimit
+
+_T = TypeVar("_T")
+
+_TOO_DEEP = f"it is nested over {limits.NESTING} levels deep"
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+def _msgpack_heads() -> list[tuple[int, int, int]]:
+    """For each first byte: the size of the length after it, a fixed length, and the values inside
+    for each unit of length, which is 0 where the length counts bytes."""
+    heads = [(0, 0, 0)] * 256
+    heads[0x80:0x90] = [(0, length, 2) for length in range(16)]
+    heads[0x90:0xA0] = [(0, length, 1) for length in range(16)]
+    heads[0xA0:0xC0] = [(0, length, 0) for length in range(32)]
+    heads[0xC4:0xC7] = heads[0xD9:0xDC] = [(size, 0, 0) for size in (1, 2, 4)]
+    heads[0xC7:0xCA] = [(size, 1, 0) for size in (1, 2, 4)]
+    heads[0xCA:0xD9] = [(0, n, 0) for n in (4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17)]
+    heads[0xDC:0xE0] = [(2, 0, 1), (4, 0, 1), (2, 0, 2), (4, 0, 2)]
+    return heads
+
+
+_HEADS = _msgpack_heads()
+
+
+def check_msgpack(data: bytes | bytearray) -> None:
+    """Raises OverLimit. Other faults are left to the decoder."""
+    at, end, values, left = 0, len(data), 0, 1
+    outer: list[int] = []  # how many values are left in each list or map around this one
+    while at < end:
+        size, length, inside = _HEADS[data[at]]
+        at += 1 + size
+        if size:
+            length += int.from_bytes(data[at - size : at], "big")
+        left -= 1
+        if inside:
+            outer.append(left)
+            left = length * inside
+            values += left
+            if len(outer) > limits.NESTING:
+                raise OverLimit(_TOO_DEEP)
+            if values > limits.VALUES:
+                raise OverLimit(f"it holds over {limits.VALUES:,} values")
+        else:
+            at += length
+        while not left:
+            if not outer:
+                return
+            left = outer.pop()
+
+
+def check_json(data: bytes, most_values: int = limits.VALUES) -> None:
+    """Raises OverLimit. Commas and brackets count as values, in strings too."""
+    opened = data.count(b"[") + data.count(b"{")
+    if len(data) > most_values and opened + data.count(b",") > most_values:
+        raise OverLimit(f"it holds over {most_values:,} values")
+    if opened > limits.NESTING:
+        marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+        brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+        if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0) > limits.NESTING:
+            raise OverLimit(_TOO_DEEP)
+
+
+def check_plain(data: Any) -> None:
+    """Raises ValueError unless it is what JSON holds, with text or whole numbers as keys."""
+    waiting = [data]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            if not all(isinstance(key, str | int) for key in value):
+                raise ValueError("its data has a key that is neither text nor a whole number")
+            waiting += value.values()
+        elif isinstance(value, list | tuple):
+            waiting += value
+        elif not (value is None or isinstance(value, str | int | float)):
+            raise ValueError(f"its data holds a value of the type {type(value).__name__}")
+
+
+_decoder: Callable[[Any], Any] = functools.cache(msgspec.msgpack.Decoder)
+
+
+def from_msgpack(data: bytes | bytearray, kind: type[_T]) -> _T:
+    """Raises ValueError, which may be OverLimit."""
+    if len(data) > limits.NESTING:
+        check_msgpack(data)
+    try:
+        found: _T = _decoder(kind).decode(data)
+    except (msgspec.MsgspecError, TypeError) as error:  # older ones, for a map as a key
+        raise ValueError(str(error)) from error
+    return found
+
+
+def from_json(data: bytes, kind: type[_T], most_values: int = limits.VALUES) -> _T:
+    """Raises ValueError, which may be OverLimit."""
+    check_json(data, most_values)
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.MsgspecError as error:
+        raise ValueError(str(error)) from error

@@ -1,0 +1,51 @@
+"""How much a file or a record may hold. docs/limits.md has the same table, with what follows.
+
+A trainer's own limits lie below the readers', so that whatever it records can be read.
+"""
+
+# What a trainer takes.
+LOGGED_KEY_CHARACTERS = 1_000
+LOGGED_TEXTS = 1_000_000
+PICTURE_BYTES = 30 << 20
+PIXEL_BYTES = 512 << 20
+
+# Every run, wherever it comes from.
+KEY_CHARACTERS = 4_096
+KEYS = 100_000
+EVENTS = 2_000_000
+SEGMENTS = 10_000
+RECORD_BYTES = 32 << 20
+NESTING = 100
+VALUES = 1_000_000
+
+# Images and clips.
+PICTURE_SIDE = 4_096
+CLIP_FRAMES = 10_000
+DECODED_CLIP_BYTES = 2 << 30
+
+# Session files.
+RUNS = 20_000
+FOOTER_BYTES = 100_000_000  # pyarrow's own limit for a string, so pandas reads what we write
+ROW_GROUPS = 50_000
+ROW_GROUP_ROWS = 1 << 20
+ROW_GROUP_BYTES = 1 << 30
+
+# Other tools' tables.
+ROW_CHARACTERS = 16 << 20
+COLUMNS = 50_000
+JSON_ARRAY_CHARACTERS = 128 << 20
+JSON_ARRAY_VALUES = 10_000_000
+
+# What is typed.
+TYPED_CHARACTERS = 500
+FORMULA_DEPTH = 24
+
+
+class OverLimit(ValueError):
+    """The message says what there is too much of, and the limit."""
+
+
+def check(amount: int, limit: int, unit: str) -> None:
+    """Raises OverLimit."""
+    if amount > limit:
+        raise OverLimit(f"it has {amount:,} {unit}, and the limit is {limit:,}")
