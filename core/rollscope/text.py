@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from rollscope.redaction import without_keys
+
 # Controls, marks that reorder text, and what neither UTF-8 nor XML can hold. A lone surrogate
 # stands for a byte of a file's name, which a terminal may take for a control too.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -49,7 +51,9 @@ def plural(count: int, noun: str) -> str:
 
 def one_line(text: str) -> str:
     """With control characters spelt out, so that a terminal or a label cannot act on them."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _CONTROL.sub(
+        lambda found: found[0].encode("unicode_escape").decode(), without_keys(text)
+    )
 
 
 def safe_lines(text: str) -> str:

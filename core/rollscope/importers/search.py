@@ -1,11 +1,13 @@
 """Finding the logs in a folder, and which of them make one run."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from rollscope import limits
 from rollscope.importers import configs
 from rollscope.importers.tail import head
 from rollscope.journal import folder as journals
@@ -19,7 +21,6 @@ _FOLDER_TABLE = re.compile(
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _NOT_EVENTS = (".profile-empty", ".sagemaker-uploaded", ".gz", ".zip")
 _HPARAMS_FOLDER = re.compile(r"[0-9]{10}\.[0-9]+")  # `add_hparams` names it after the time
-_NEVER_RUNS = frozenset(("__pycache__", "node_modules", "site-packages"))
 _OUR_EXPORT = b"run,key,step,time,value,count,min,max,std,nonfinite"
 
 
@@ -79,7 +80,11 @@ def walk(top: Path, errors: list[OSError]) -> Iterator[Path | Found | None]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in _NEVER_RUNS)
+        folders[:] = sorted(n for n in folders if n[0] != "." and n not in journals.NEVER_RUNS)
+        if folders and len(here.parts) - len(top.parts) >= limits.NESTING:
+            cause = f"folders over {limits.NESTING} levels deep were not searched"
+            errors.append(OSError(errno.ELOOP, cause, place))
+            folders.clear()
         if any(journals.segment_index(name) is not None for name in files):
             ours.add(here)
             yield here

@@ -8,7 +8,9 @@ from rollscope.journal.framing import FrameReader
 from rollscope.journal.records import Start
 
 _SEGMENT = re.compile(r"segment-([0-9]{4,9})\.journal")
-_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+# Folders that a search passes over, as it does hidden ones.
+NEVER_RUNS = frozenset(("__pycache__", "node_modules", "site-packages"))
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE)
 _LONGEST_START = 1 << 16
 
 
@@ -30,6 +32,8 @@ def segments(folder: Path) -> dict[int, Path]:
 def read_start(path: Path) -> Start | None:
     """The first record of a segment, if it can be read."""
     try:
+        if not path.is_file():  # opening a pipe would wait for a writer
+            return None
         with path.open("rb") as file:
             reader = FrameReader()
             while reader.size < _LONGEST_START and (data := file.read(1024)):
@@ -54,7 +58,11 @@ def claim_folder(parent: Path, name: str) -> tuple[Path, str]:
     Whatever the name holds, the folder lies directly in `parent`. Raises OSError.
     """
     stem = re.sub(r"[^\w.,=+@ -]", "_", name).encode()[:120].decode(errors="ignore").strip(". ")
-    if not stem or _WINDOWS_DEVICES.fullmatch(stem):
+    if (
+        not stem
+        or stem in NEVER_RUNS
+        or any(p.fullmatch(stem) for p in (_WINDOWS_DEVICES, _SEGMENT))
+    ):
         stem = f"run{stem and '_'}{stem}"
     parent.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):

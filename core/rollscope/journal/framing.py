@@ -1,33 +1,54 @@
 """Records as checked frames of bytes, and back."""
 
+import contextlib
+import re
 import struct
 import zlib
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 
-from rollscope.journal.records import Record
+from rollscope import decoding, limits
+from rollscope.journal.records import Attachment, Note, Points, Record
+from rollscope.limits import OverLimit
+from rollscope.redaction import bytes_without_keys
+from rollscope.text import plural
 
 VERSION = 1
-MAX_RECORD = 32 << 20
 
 _MAGIC = b"\x89ROLL\r\n\x1a"
 HEADER = _MAGIC + struct.pack("<I", VERSION)
 
 _MARKER = b"\xf5R"
 _FRAME = struct.Struct("<2sIII")  # marker, length, the length's complement, CRC-32 of the record
+# A marker before a length that may be within the limit, or too near the end to tell.
+_FRAME_START = re.compile(rb"\xf5R(?:...[\x00-\x02]...[\xfd-\xff]|.{0,7}\Z)", re.DOTALL)
+_RECORD: Any = Record
 _TAGS = {record.__struct_config__.tag for record in get_args(Record)}
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Record).decode
 
 
 def frame(record: Record) -> bytes:
-    """Raises ValueError for a record over MAX_RECORD."""
+    """Raises ValueError for a record that is too large, or whose data could not be read back."""
     body = _encode(record)
-    if len(body) > MAX_RECORD:
-        raise ValueError(f"it takes {len(body):,} bytes, and the limit is {MAX_RECORD:,}")
+    limits.check(len(body), limits.RECORD_BYTES, "bytes")
+    if isinstance(record, Note) and record.data is not None:
+        _record(body)
+    if not isinstance(record, Points | Attachment):
+        body = bytes_without_keys(body)
     return _FRAME.pack(_MARKER, len(body), len(body) ^ 0xFFFFFFFF, zlib.crc32(body)) + body
+
+
+def _record(body: bytes | bytearray) -> Record:
+    """Raises ValueError, which may be OverLimit."""
+    record: Record = decoding.from_msgpack(body, _RECORD)
+    if isinstance(record, Note | Attachment):
+        limits.check(len(record.key), limits.KEY_CHARACTERS, "characters in its key")
+        limits.check(len(record.kind), limits.KEY_CHARACTERS, "characters in its kind")
+    if isinstance(record, Note):
+        decoding.check_plain(record.data)
+    return record
 
 
 class FrameReader:
@@ -42,6 +63,10 @@ class FrameReader:
         self._skipped = 0
         self._first_skipped = 0
         self._unknown = 0
+        self._over_limit = 0
+        self._first_over_limit = ""
+        self._suspect_until = 0  # the end of the last frame whose checksum was wrong
+        self._unwanted = 0  # bytes still to come of a record that is too large
 
     def feed(self, data: bytes | memoryview) -> list[Record]:
         self.size += len(data)
@@ -50,23 +75,28 @@ class FrameReader:
         self._buffer += data
         if not self._has_header and not self._read_header():
             return []
-        buffer, at = self._buffer, 0
+        buffer, at = self._buffer, self._unwanted
         records: list[Record] = []
         while at + _FRAME.size <= len(buffer):
             marker, length, complement, crc = _FRAME.unpack_from(buffer, at)
             end = at + _FRAME.size + length
-            if marker == _MARKER and length ^ complement == 0xFFFFFFFF and length <= MAX_RECORD:
-                if end > len(buffer):
-                    break
-                body = buffer[at + _FRAME.size : end]
-                if zlib.crc32(body) == crc:
-                    self._decode(body, at, records)
-                    at = end
-                    continue
-            following = buffer.find(_MARKER, at + 1)
-            following = len(buffer) - 1 if following < 0 else following
-            self._skip(at, following - at)
-            at = following
+            if marker != _MARKER or length ^ complement != 0xFFFFFFFF:
+                end = self._skip_to_next(at)
+            elif length > limits.RECORD_BYTES:
+                cause = f"it has {length:,} bytes, and the limit is {limits.RECORD_BYTES:,}"
+                self._refuse(at, cause)
+            elif end > len(buffer):
+                break
+            elif zlib.crc32(body := buffer[at + _FRAME.size : end]) == crc:
+                self._decode(body, at, records)
+            elif self._offset(at) < self._suspect_until:
+                # Searching this one too would check the same bytes again for every false frame.
+                self._skip(at, end - at)
+            else:
+                self._suspect_until = self._offset(end)
+                end = self._skip_to_next(at)
+            at = end
+        self._unwanted = max(at - len(buffer), 0)
         del buffer[:at]
         return records
 
@@ -78,6 +108,11 @@ class FrameReader:
         if self._skipped:
             found.append(
                 f"{self._skipped:,} damaged bytes were skipped, from byte {self._first_skipped:,}"
+            )
+        if self._over_limit:
+            found.append(
+                f"{plural(self._over_limit, 'record')} past a limit, and skipped; the first, "
+                f"{self._first_over_limit}"
             )
         if self._unknown:
             found.append(f"{self._unknown:,} records need a newer rollscope and were skipped")
@@ -103,17 +138,33 @@ class FrameReader:
 
     def _decode(self, body: bytearray, at: int, records: list[Record]) -> None:
         try:
-            records.append(_decode(body))
-        except (ValueError, RecursionError, msgspec.MsgspecError):
+            records.append(_record(body))
+        except OverLimit as error:
+            self._refuse(at, str(error))
+        except ValueError:
             if _has_unknown_tag(body):
                 self._unknown += 1
             else:
                 self._skip(at, _FRAME.size + len(body))
 
+    def _offset(self, at: int) -> int:
+        """In the segment, of a place in the buffer."""
+        return self.size - len(self._buffer) + at
+
+    def _skip_to_next(self, at: int) -> int:
+        found = _FRAME_START.search(self._buffer, at + 1)
+        following = found.start() if found else len(self._buffer) - 1
+        self._skip(at, following - at)
+        return following
+
     def _skip(self, at: int, count: int) -> None:
         if not self._skipped:
-            self._first_skipped = self.size - len(self._buffer) + at
+            self._first_skipped = self._offset(at)
         self._skipped += count
+
+    def _refuse(self, at: int, cause: str) -> None:
+        self._over_limit += 1
+        self._first_over_limit = self._first_over_limit or f"at byte {self._offset(at):,}: {cause}"
 
 
 class _Tagged(msgspec.Struct, array_like=True):
@@ -121,7 +172,6 @@ class _Tagged(msgspec.Struct, array_like=True):
 
 
 def _has_unknown_tag(body: bytearray) -> bool:
-    try:
-        return msgspec.msgpack.decode(body, type=_Tagged).tag not in _TAGS
-    except (ValueError, RecursionError, msgspec.MsgspecError):
-        return False
+    with contextlib.suppress(ValueError):
+        return decoding.from_msgpack(body, _Tagged).tag not in _TAGS
+    return False

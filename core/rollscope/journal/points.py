@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollscope.arrays import Floats, Ints
-from rollscope.journal.records import Points
+from rollscope.journal.records import LAST_TIME, Points, believed
 
 Details = tuple[float, float, float, float, float]  # count, min, max, std, nonfinite
 # step, time, packed key numbers, packed values, and the details by position in the row
@@ -71,7 +71,8 @@ def is_consistent(record: Points) -> bool:
 
 def last_row(record: Points) -> tuple[int, int]:
     """The step and time of the newest publish."""
-    return struct.unpack("<q", record.steps[-8:])[0], struct.unpack("<q", record.times[-8:])[0]
+    step, micros = struct.unpack("<2q", record.steps[-8:] + record.times[-8:])
+    return step, believed(micros)
 
 
 def _are_rows_alike(keys: Any, widths: Ints) -> bool:
@@ -91,8 +92,9 @@ def unpack(records: Sequence[Points]) -> Iterator[KeyPoints]:
         return np.frombuffer(b"".join([getattr(record, field) for record in records]), dtype)
 
     keys, widths = joined("keys", "<u4"), joined("widths", "<u4").astype(np.int64)
+    step, time = (joined(field, "<i8").astype(np.int64) for field in ("steps", "times"))
+    time[(time < 0) | (time >= LAST_TIME)] = 0
     if not any(record.detailed for record in records) and _are_rows_alike(keys, widths):
-        step, time = (joined(field, "<i8").astype(np.int64) for field in ("steps", "times"))
         table = joined("values", "<f8").reshape(len(widths), -1)
         for key, column in zip(keys[: widths[0]].tolist(), table.T, strict=True):
             yield KeyPoints(key, step, time, column.astype(np.float64, copy=False), None)
@@ -102,8 +104,7 @@ def unpack(records: Sequence[Points]) -> Iterator[KeyPoints]:
     # NumPy's stable sort is a radix sort, in linear time, for 16-bit numbers only.
     order = np.argsort(keys.astype(np.uint16) if keys.max() < 1 << 16 else keys, kind="stable")
     rows = np.repeat(np.arange(len(widths)), widths)[order]
-    steps = joined("steps", "<i8").astype(np.int64)[rows]
-    times = joined("times", "<i8").astype(np.int64)[rows]
+    steps, times = step[rows], time[rows]
     values = joined("values", "<f8").astype(np.float64)[order]
 
     details = joined("details", "<f8").astype(np.float64).reshape(-1, 5)

@@ -4,25 +4,33 @@ It is written whether or not the trainer publishes, so it also tells of a traine
 Totals count from the start of the segment, so any two pulses give the rates between them.
 """
 
+from typing import Annotated
+
 import msgspec
+
+from rollscope import limits
+from rollscope.decoding import from_msgpack
 
 KEY = "system/pulse"
 KIND = "pulse"
 
-SpentRows = list[tuple[tuple[str, ...], float]]  # the keys from the outermost timer in, and seconds
+# Finite, and so are their sums and products.
+_Number = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+_Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=limits.NESTING)]
+SpentRows = list[tuple[_Path, _Number]]  # the keys from the outermost timer in, and seconds
 
 
 class Lane(msgspec.Struct, array_like=True):
     """The timers of one of the trainer's threads, or of all workers together."""
 
     name: str
-    seconds: float  # that have passed; for the workers, added up
+    seconds: _Number  # that have passed; for the workers, added up
     spent: SpentRows
 
 
 class Gpu(msgspec.Struct, array_like=True):
     index: int
-    use: float  # percent
+    use: _Number  # percent
     memory: int  # bytes, of all processes
 
 
@@ -32,20 +40,20 @@ class WorkerPulse(msgspec.Struct, array_like=True, gc=False):
     pid: int = 0
     state: str = "running"  # or closed, or lost
     restarts: int = 0
-    cpu: float | None = None  # percent of one core
+    cpu: _Number | None = None  # percent of one core
     memory: int = 0  # resident bytes
-    silence: float = 0.0  # seconds since its last report
+    silence: _Number = 0.0  # seconds since its last report
     counter: str = ""  # the one that measures its work
     reports: int = 0  # that added to that counter
-    work: float = 0.0
-    busy: float = 0.0  # seconds inside timers, other than those named as waiting
-    measured: float = 0.0  # `Pulse.seconds` at which `work` and `busy` were read
+    work: _Number = 0.0
+    busy: _Number = 0.0  # seconds inside timers, other than those named as waiting
+    measured: _Number = 0.0  # `Pulse.seconds` at which `work` and `busy` were read
 
 
 class Pulse(msgspec.Struct, array_like=True):
-    seconds: float = 0.0  # since the segment began, by a clock that is never set
+    seconds: _Number = 0.0  # since the segment began, by a clock that is never set
     publishes: int = 0
-    cpu: float | None = None  # of the trainer's process
+    cpu: _Number | None = None  # of the trainer's process
     memory: int = 0
     host: str = ""
     pid: int = 0
@@ -57,12 +65,11 @@ class Pulse(msgspec.Struct, array_like=True):
 
 
 encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Pulse).decode
 
 
 def decode(payload: bytes) -> Pulse | None:
     """None if it is not a pulse."""
     try:
-        return _decode(payload)
-    except (msgspec.MsgspecError, ValueError):
+        return from_msgpack(payload, Pulse)
+    except ValueError:
         return None

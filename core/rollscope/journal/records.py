@@ -5,13 +5,21 @@ the end, with a default. Times are microseconds since 1970.
 """
 
 import time
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+
+LAST_TIME = 10**17  # in the year 5138: a later time, like one before 1970, is taken for none
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 def now() -> int:
     return time.time_ns() // 1_000
+
+
+def believed(micros: int) -> int:
+    """0, which stands for no time, where a clock cannot have shown that."""
+    return micros if 0 < micros < LAST_TIME else 0
 
 
 class _Record(msgspec.Struct, array_like=True):
@@ -43,7 +51,7 @@ class KeyInfo(_Record):
     name: str
     kind: str  # scalar, counter or timer
     reduce: str
-    window: int | None = None
+    window: Int64 | None = None
 
 
 class Keys(_Record, tag="keys"):
@@ -68,7 +76,7 @@ class Attachment(_Record, tag="attachment"):
     """Bytes that belong to a key at a step."""
 
     time: int
-    step: int
+    step: Int64
     key: str
     kind: str
     payload: bytes
@@ -78,7 +86,7 @@ class Note(_Record, tag="note"):
     """Something that happened: text, a config, a restored state."""
 
     time: int
-    step: int | None
+    step: Int64 | None
     kind: str
     key: str = ""
     text: str = ""

@@ -1,20 +1,23 @@
 """A run read from its journal, be it from the folder, over the link, or both at once."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.errors import reason
 from rollscope.journal import folder, liveness, points, records
 from rollscope.journal.framing import VERSION, FrameReader
 from rollscope.journal.records import KeyInfo, Record
 from rollscope.media.codec import KINDS as MEDIA_KINDS
 from rollscope.media.item import Media
+from rollscope.session.key_quota import KeyQuota
 from rollscope.session.paged import PagedBytes, PagedRun, PagedTrack
 from rollscope.session.run import Attached, Event
 from rollscope.session.series import Series
+from rollscope.text import plural
 
 _READ_SIZE = 2 << 20
 _FIRST_READ_SIZE = 16 << 20  # quicker, while nothing is shown that would wait for the lock
@@ -31,7 +34,7 @@ class _Life:
     end: records.End | None = None
     signalled: bool = False
     step: int | None = None
-    resume_event: Event | None = None  # until its step is known
+    resume_event: int | None = None  # its place among the events, until its step is known
     unreadable_points: int = 0
     error: str = ""
 
@@ -45,15 +48,21 @@ class JournalRun(PagedRun):
         super().__init__(uid, name, source)
         self._only_kind = only_kind
         self._lives: dict[int, _Life] = {}
+        self._newest_life = _Life()  # of those that have started or ended
+        self._newest_known = self._newest_with_points = 0  # segments
+        self._quota = KeyQuota()
+        self._events_left_out = 0
+        self._stray_segment: int | None = None
         self._alive = False
-        self._heard_at: float | None = None
+        self._heard_at: float | None = None  # by our own monotonic clock, like the next
+        self._silent_since: float | None = None  # as the records said, when they were first read
         self._dropped = 0
         self._dropped_unnoted = 0
         self._recording_failure = ""
 
     @property
     def state(self) -> str:
-        life = self._newest_life()
+        life = self._newest_life
         if life.end is not None:
             return life.end.state if life.end.state in _STATES else "stopped"
         if self._alive:
@@ -71,6 +80,16 @@ class JournalRun(PagedRun):
                     damage.append(f"{life.unreadable_points:,} points could not be read")
                 path = folder.segment_path(self.source or Path(self.name), index)
                 found += [f"{path}: {cause}" for cause in ([life.error] if life.error else damage)]
+        where = self.source or self.name
+        found += self._quota.problems(where)
+        if self._events_left_out:
+            most, more = plural(limits.EVENTS, "event"), self._events_left_out
+            found.append(f"{where}: a run has {most} at most; {more:,} more were left out")
+        if self._stray_segment is not None:
+            found.append(
+                f"{where}: segments are numbered from 1 to {limits.SEGMENTS:,}; "
+                f"others, such as {self._stray_segment}, were left out"
+            )
         if self._recording_failure:
             found.append(
                 f"{self.name}: recording failed ({self._recording_failure}); "
@@ -92,7 +111,7 @@ class JournalRun(PagedRun):
     @property
     def has_started(self) -> bool:
         """Whether any segment has said which run this is."""
-        return self._newest_life().start is not None
+        return self._newest_life.start is not None
 
     @property
     def is_of_newer_format(self) -> bool:
@@ -104,7 +123,7 @@ class JournalRun(PagedRun):
 
     @property
     def process(self) -> records.Process | None:
-        start = self._newest_life().start
+        start = self._newest_life.start
         return start.process if start else None
 
     def size(self, segment: int) -> int:
@@ -114,6 +133,11 @@ class JournalRun(PagedRun):
     def last_steps(self) -> list[int]:
         """Where each key stands, whatever its kind."""
         return [step for step, _ in self._last.values()]
+
+    def key_names(self) -> set[str]:
+        """Every key that counts towards the limit, whatever its kind."""
+        with self._lock:
+            return set(self._quota.names)
 
     def lives(self) -> dict[int, str]:
         with self._lock:
@@ -127,7 +151,8 @@ class JournalRun(PagedRun):
     def feed(self, segment: int, offset: int, data: bytes) -> None:
         """Take bytes from `offset` on, which is at most `size(segment)`. Repeats are ignored."""
         with self._lock:
-            life = self._lives.setdefault(segment, _Life())
+            if (life := self._life(segment)) is None:
+                return
             batch = []
             for record in life.reader.feed(memoryview(data)[life.reader.size - offset :]):
                 if not isinstance(record, records.Points):
@@ -152,30 +177,39 @@ class JournalRun(PagedRun):
         """Read what is new in the folder, and find out whether the trainer is alive."""
         # First, so that a trainer that ends in between is not taken for lost.
         was_running, exists = self.state == "running", self._process_exists()
-        had_process = self.process
+        had_process, had_bytes = self.process, self._bytes_read()
         self._read_folder()
         if self.process != had_process:
             exists = self._process_exists()
             self._read_folder()
+        if self._silent_since is None:
+            self._silent_since = time.monotonic() - abs(time.time() - self.updated)
+        elif self._bytes_read() > had_bytes:
+            self._heard_at = time.monotonic()
         self._alive = self.silence() < liveness.LOST_AFTER_SECONDS if exists is None else exists
         if was_running != (self.state == "running"):
             self.version += 1
 
     def silence(self) -> float:
-        """Seconds since the last sign of life. The link's word needs no agreement of clocks."""
-        silence = time.time() - self.updated
-        if self._heard_at is None:
-            return silence
-        return min(abs(silence), time.monotonic() - self._heard_at)
+        """Seconds since the last sign of life. Only the first reading needs clocks that agree."""
+        since = self._silent_since if self._heard_at is None else self._heard_at
+        return abs(time.time() - self.updated) if since is None else time.monotonic() - since
+
+    def _bytes_read(self) -> int:
+        with self._lock:
+            return sum(life.reader.size for life in self._lives.values())
 
     def _process_exists(self) -> bool | None:
-        life = self._newest_life()
+        life = self._newest_life
         return liveness.exists(life.start.process) if life.start and not life.end else None
 
-    def _newest_life(self) -> _Life:
+    def _life(self, segment: int) -> _Life | None:
         with self._lock:
-            known = [index for index, life in self._lives.items() if life.start or life.end]
-            return self._lives[max(known)] if known else _Life()
+            if not 1 <= segment <= limits.SEGMENTS:
+                self._stray_segment = segment
+            elif segment not in self._lives:
+                self._lives[segment] = _Life()
+            return self._lives.get(segment)
 
     def _read_folder(self) -> None:
         try:
@@ -183,8 +217,8 @@ class JournalRun(PagedRun):
         except OSError:
             return  # moved or deleted: what has been read stays
         for index, path in paths.items():
-            with self._lock:
-                life = self._lives.setdefault(index, _Life())
+            if (life := self._life(index)) is None:
+                continue
             try:
                 if path.stat().st_size > life.reader.size:
                     size = _READ_SIZE if self._keys else _FIRST_READ_SIZE
@@ -198,48 +232,59 @@ class JournalRun(PagedRun):
                 life.error = reason(error)
 
     def _take(self, segment: int, life: _Life, record: Record) -> None:
-        def happened(kind: str, at: int, text: str = "") -> Event:
-            self._events.append(Event(kind, life.step, at / 1e6, text=text, segment=segment))
-            return self._events[-1]
+        at = records.believed(getattr(record, "time", 0))
+
+        def happened(kind: str, text: str) -> int | None:
+            return self._add_event(Event(kind, life.step, at / 1e6, text=text, segment=segment))
 
         match record:
             case records.Start():
-                life.start, self.id, self.name = record, record.id, record.name + record.suffix
+                life.start, self.id = record, record.id[: limits.KEY_CHARACTERS]
+                self.name = (record.name + record.suffix)[: limits.KEY_CHARACTERS]
                 self.pace = ()
-                self.started = min(self.started or np.inf, record.time / 1e6)
+                self.started = min(self.started or np.inf, at / 1e6)
                 if segment > 1:
-                    life.resume_event = happened("resume", record.time, record.process.host)
+                    life.resume_event = happened("resume", record.process.host)
                 else:
-                    happened("start", record.time, record.process.host)
+                    happened("start", record.process.host)
             case records.Keys():
-                life.keys.update(record.keys)
-            case records.Attachment(at, step, key, kind) if kind in MEDIA_KINDS:
+                life.keys |= {n: i for n, i in record.keys.items() if self._quota.admits(i.name)}
+            case records.Attachment(_, step, key, kind) if kind in MEDIA_KINDS:
                 if self._only_kind is None:
                     media = Media(key, kind, step, at, segment, PagedBytes(record.payload))
                     self._media.setdefault(key, []).append(media)
             case records.Attachment() if self._only_kind in (None, record.kind):
-                item = Attached(record.kind, segment, record.step, record.time, record.payload)
+                item = Attached(record.kind, segment, record.step, at, record.payload)
                 self._attached.setdefault(record.key, []).append(item)
-            case records.Note(at, step, kind, key, text, data):
-                self._events.append(Event(kind, step, at / 1e6, key, text, data, segment))
+            case records.Note(_, step, kind, key, text, data):
+                self._add_event(Event(kind, step, at / 1e6, key, text, data, segment))
             case records.Gap():
                 self._dropped += record.dropped
-                happened("gap", record.time, f"{record.dropped:,} points were dropped")
+                happened("gap", f"{record.dropped:,} points were dropped")
             case records.Signal():
                 life.signalled = True
-                happened("signal", record.time, record.name)
+                happened("signal", record.name)
             case records.End():
                 life.end = record
-                happened(record.state, record.time, record.text)
-        self.updated = max(self.updated, getattr(record, "time", 0) / 1e6)
+                happened(record.state, record.text)
+        if (life.start or life.end) and segment > self._newest_known:
+            self._newest_known, self._newest_life = segment, life
+        self.updated = max(self.updated, at / 1e6)
         if not isinstance(record, records.Heartbeat):
             self.version += 1
 
+    def _add_event(self, event: Event) -> int | None:
+        """Returns its place, if there is room for it."""
+        if len(self._events) >= limits.EVENTS:
+            self._events_left_out += 1
+            return None
+        self._events.append(event)
+        return len(self._events) - 1
+
     def _advance(self, life: _Life, record: records.Points) -> None:
-        if (event := life.resume_event) is not None:
+        if (place := life.resume_event) is not None:
             first_step = int.from_bytes(record.steps[:8], "little", signed=True)
-            placed = Event("resume", first_step, event.time, text=event.text, segment=event.segment)
-            self._events[self._events.index(event)] = placed
+            self._events[place] = replace(self._events[place], step=first_step)
             life.resume_event = None
         life.step, micros = points.last_row(record)
         self.updated = max(self.updated, micros / 1e6)
@@ -261,6 +306,6 @@ class JournalRun(PagedRun):
                     self._last[info.name] = int(step[-1]), float(value[-1])
                     self._keys[info.name] = info
                 self.points_read += len(step)
-        newest = max(index for index, other in self._lives.items() if other.step is not None)
-        self.step = self._lives[newest].step
+        if segment >= self._newest_with_points:
+            self._newest_with_points, self.step = segment, life.step
         self.version += 1

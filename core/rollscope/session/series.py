@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ class Series:
 
     @cached_property
     def count(self) -> Ints:
-        return self._detail(0, 1, 0).astype(np.int64)
+        return _counts(self._detail(0, 1, 0))
 
     @cached_property
     def min(self) -> Floats:
@@ -69,7 +70,12 @@ class Series:
 
     @cached_property
     def nonfinite(self) -> Ints:
-        return self._detail(4, 0, 1).astype(np.int64)
+        return _counts(self._detail(4, 0, 1))
+
+
+def _counts(numbers: Floats) -> Ints:
+    """A damaged file may have any float in their place."""
+    return np.where((numbers >= 0) & (numbers < 2.0**63), numbers, 0).astype(np.int64)
 
 
 NO_POINTS = Series(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int32))
@@ -120,51 +126,65 @@ class Track:
 
     def __init__(self, points: Series = NO_POINTS) -> None:
         """`points` are in the order in which they arrived. Their arrays are not copied."""
-        self._all = self._current = Columns(points)
+        self._all = Columns(points)
         segments = points._segment if points._segment.strides != (0,) else points._segment[:1]
         self._newest_segment = int(segments.max(initial=-1))
-        self.superseded: list[Series] = []  # the old tail of each segment that has one
+        # None after a resume, until it is asked for: a run may be read through many in a row.
+        self._current: Columns | None = self._all
+        self._superseded: list[Series] = []
         self.generation = 0  # changes when `current` has done anything but grow
         self.was_reordered = False  # so that `everything` is not in the order of arrival
         if len(points) and segments.min() != self._newest_segment:
-            self._supersede()
+            self._resume(is_in_order=False)
 
     @property
     def nbytes(self) -> int:
-        return self._all.nbytes + (0 if self._current is self._all else self._current.nbytes)
+        apart = 0 if self._current is self._all else (self._current or self._all).nbytes
+        return self._all.nbytes + apart
+
+    @property
+    def superseded(self) -> list[Series]:
+        """The old tail of each segment that has one."""
+        self._settled()
+        return self._superseded
 
     def everything(self) -> Series:
         return self._all.view()._select(slice(None))
 
     def current(self) -> Series:
         """It keeps this track alive."""
-        own = self._current.view()
+        own = self._settled().view()
         return Series(own.step, own.value, own._micros, own._segment, own._details, self)
 
     def extend(self, new: Series) -> bool:
         """Add points whose segments do not fall. Returns whether they are the newest."""
         first, last = new._segment[0], new._segment[-1]
-        goes_on = first == last and self._newest_segment in (-1, last)
-        self._newest_segment = max(self._newest_segment, int(last))
+        newest, self._newest_segment = self._newest_segment, max(self._newest_segment, int(last))
         self._all.extend(new)
-        if not goes_on:
-            self._supersede()
-        elif self._current is not self._all:
+        if first != last or newest not in (-1, last):
+            self._resume(is_in_order=first >= newest)
+        elif self._current is not None and self._current is not self._all:
             self._current.extend(new)
         return self._newest_segment == int(last)
 
-    def _supersede(self) -> None:
+    def _resume(self, is_in_order: bool) -> None:
         points = self._all.view()
-        if (np.diff(points._segment) < 0).any():  # an earlier life's points came late
+        if not is_in_order and (points._segment[1:] < points._segment[:-1]).any():
+            # An earlier life's points came late.
             points = points._select(np.argsort(points._segment, kind="stable"))
             self._all, self.was_reordered = Columns(points), True
-        old = superseded_mask(points._segment, points.step)
-        self._current = Columns(points._select(~old)) if old.any() else self._all
-        self.superseded = [
-            points._select(old & (points._segment == segment))
-            for segment in np.unique(points._segment[old])
-        ]
+        self._current = None
         self.generation += 1
+
+    def _settled(self) -> Columns:
+        if self._current is None:
+            points = self._all.view()
+            old = superseded_mask(points._segment, points.step)
+            tails = points._select(old)
+            edges = [0, *_segment_starts(tails._segment).tolist(), len(tails)]
+            self._superseded = [tails._select(slice(*own)) for own in pairwise(edges) if own[1]]
+            self._current = Columns(points._select(~old)) if len(tails) else self._all
+        return self._current
 
 
 def compact(series: Series) -> Series:
@@ -200,9 +220,15 @@ def _no_details(count: int) -> Floats:
     return np.broadcast_to(np.nan, (count, 5))
 
 
+def _segment_starts(segment: Any) -> Ints:
+    """Of all but the first."""
+    return np.flatnonzero(np.diff(segment)) + 1
+
+
 def superseded_mask(segment: Any, step: Ints) -> Any:
     """Which points lie at or past the first step of a later segment. `segment` does not fall."""
     old = np.zeros(len(step), dtype=bool)
-    for start in np.flatnonzero(np.diff(segment)) + 1:
-        old[:start] |= step[:start] >= step[start]
+    if len(starts := _segment_starts(segment)):
+        least_later = np.minimum.accumulate(step[starts][::-1])[::-1]
+        old[: starts[-1]] = step[: starts[-1]] >= np.repeat(least_later, np.diff(starts, prepend=0))
     return old
