@@ -53,13 +53,14 @@ def isolated(tmp_path, tmp_path_factory, short_folder, monkeypatch):
         "ROLLSCOPE_STRICT": "1",
         "ROLLSCOPE_SAMPLE_SECONDS": "3600",  # or a slow test would gain system/* keys
         "ROLLSCOPE_URL": f"ipc://{short_folder}/link",
+        "ROLLSCOPE_WORKER_URL": "tcp://127.0.0.1:0",  # or workers' port would face the network
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_TMPDIR": short_folder,
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "RAY_ADDRESS"):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "RAY_ADDRESS", "ROLLSCOPE_RELAY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     before = own_threads()

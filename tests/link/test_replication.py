@@ -9,8 +9,9 @@ import pytest
 import zmq
 
 import rollscope
+from rollscope.errors import LinkError
 from rollscope.link import copies, messages
-from rollscope.link.address import LinkError, socket_path
+from rollscope.link.address import find_address
 from rollscope.link.receiver import Receiver
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
@@ -214,7 +215,7 @@ def test_a_second_receiver_says_so_and_never_takes_over(live, command):
     assert "another receiver is already listening" in second.complaints
     rollscope.init("ppo").finish(timeout=60)
     assert [run.name for run in live.runs] == ["ppo"]
-    assert stat.S_IMODE(socket_path(None).stat().st_mode) == 0o600
+    assert stat.S_IMODE(find_address(None).path.stat().st_mode) == 0o600
 
 
 def test_a_receiver_never_replaces_a_file(short_folder):
@@ -226,7 +227,7 @@ def test_a_receiver_never_replaces_a_file(short_folder):
 
 def test_the_default_address_is_in_a_folder_for_this_user_alone(monkeypatch):
     monkeypatch.delenv("ROLLSCOPE_URL")
-    found = socket_path(None).parent.stat()
+    found = find_address(None).path.parent.stat()
     assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (os.getuid(), 0o700)
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from rollscope.errors import LoadError
-from rollscope.link.address import LinkError
+from rollscope.errors import LinkError, LoadError
 from rollscope_app.cli.app import open_app
 from rollscope_app.cli.demo import demo
 from rollscope_app.cli.export import export
 from rollscope_app.cli.info import info
+from rollscope_app.cli.link import link
 from rollscope_app.cli.record import record
+from rollscope_app.cli.send import send
 from rollscope_app.cli.terminal import Failure
 
 
@@ -29,7 +30,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[open_app, demo, export, info, record],
+    commands=[open_app, demo, export, info, link, record, send],
     subcommand_metavar="[PATH]... | COMMAND [ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -10,21 +10,26 @@ from typing import TYPE_CHECKING
 import click
 
 from rollscope.errors import reason
-from rollscope.text import one_line
-from rollscope_app.cli.terminal import PATH, Failure, listen_option, warn
+from rollscope.text import one_line, plural
+from rollscope_app.cli.addresses import listen_option, url_option
+from rollscope_app.cli.terminal import PATH, Failure, warn
 
 if TYPE_CHECKING:
-    from rollscope.link.messages import Hello
-    from rollscope.link.receiver import Replica
+    from rollscope.link.receiver import Receiver
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=PATH)
 @listen_option
-def record(folder: Path, listen: str | None) -> None:
+@url_option(
+    "--relay",
+    envvar="ROLLSCOPE_RELAY",
+    help="Also pass each run on to the receiver there, and its commands back. "
+    "Default: ROLLSCOPE_RELAY.",
+)
+def record(folder: Path, listen: str | None, relay: str | None) -> None:
     """Copy each live run into DIR, until SIGINT or SIGTERM."""
-    from rollscope.link import copies
-    from rollscope.link.receiver import Receiver
+    from rollscope.link.recording import Recording
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -32,16 +37,34 @@ def record(folder: Path, listen: str | None) -> None:
     except OSError as error:
         raise Failure(f"cannot record into {folder}: {reason(error)}") from error
 
-    def attach(hello: "Hello") -> "Replica":
-        copy = copies.copy_for(folder, hello)
-        with contextlib.suppress(OSError):  # a closed terminal is no reason to stop recording
-            click.echo(one_line(f"Recording {hello.name} in {copy.folder}"))
-        return copy
-
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    receiver = Receiver(listen, attach, warn)
-    with contextlib.closing(receiver), contextlib.suppress(KeyboardInterrupt):
-        click.echo(one_line(f"Listening at {receiver.url}"))
+    recording = Recording(folder, listen, relay, _announce, _warn)
+    with contextlib.closing(recording), contextlib.suppress(KeyboardInterrupt):
+        _say(f"Listening at {' and '.join(map(str, recording.receiver.addresses))}")
+        if recording.relayed_to:
+            _say(f"Relaying to {recording.relayed_to}")
         while True:
             time.sleep(3600)
+    _sum_up(recording.receiver)
+
+
+def _announce(name: str, copy: Path) -> None:
+    _say(f"Recording {name} in {copy}")
+
+
+def _sum_up(receiver: "Receiver") -> None:
+    if receiver.bad_messages:
+        _warn(f"{plural(receiver.bad_messages, 'bad message')} dropped")
+    if receiver.refused_peers:
+        _warn(f"{plural(receiver.refused_peers, 'connection')} turned away")
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(OSError):  # a closed terminal is no reason to stop recording
+        click.echo(one_line(line))
+
+
+def _warn(problem: str) -> None:
+    with contextlib.suppress(OSError):
+        warn(problem)

@@ -13,9 +13,6 @@ from rollscope.text import one_line
 if TYPE_CHECKING:
     from rollscope.session.session import Progress, Session
 
-listen_option = click.option(
-    "--listen", metavar="URL", help="The address for live runs: ipc:// and a path."
-)
 step_option = click.option(
     "--step", metavar="COLUMN", help="The step column of CSV, TSV and JSON Lines logs."
 )

@@ -1,15 +1,132 @@
-"""Where a receiver listens, and making sure that only this user can get there."""
+"""Where a run and a receiver meet. An address never shows its key, but through `reveal`."""
 
 import os
-import socket
+import re
 import stat
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import zmq
+
+from rollscope.errors import LinkError
+from rollscope.link.keys import Key, own_key
+from rollscope.redaction import KEY_MARK
+
+LOOPBACK = "127.0.0.1"
 _LONGEST_PATH = 103  # of a Unix socket: 107 bytes on Linux, 103 on macOS
+_TCP = re.compile(
+    r"tcp://(?:(?P<key>[^@]*)@)?(?P<host>\*|[A-Za-z0-9][\w.-]*|\[[0-9A-Fa-f:.]+\])"
+    r":(?P<port>[0-9]{1,5})/?",
+    re.ASCII,
+)
 
 
-class LinkError(Exception):
-    """An address cannot be used. The message says why."""
+@dataclass(frozen=True)
+class Ipc:
+    """A Unix socket, which its permissions protect."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return f"ipc://{self.path}"
+
+    def reveal(self) -> str:
+        return str(self)
+
+
+@dataclass(frozen=True)
+class Tcp:
+    """A port, which CURVE protects. To a listener, port 0 is any that is free."""
+
+    host: str  # an IPv6 address keeps its brackets
+    port: int
+    key: Key
+
+    def __str__(self) -> str:
+        return f"tcp://{self.host}:{self.port}"
+
+    def reveal(self) -> str:
+        return f"tcp://{self.key.reveal()}@{self.host}:{self.port}"
+
+    @property
+    def is_everywhere(self) -> bool:
+        """Whether a listener would take it for all of the host's addresses."""
+        return self.host in ("*", "0.0.0.0", "[::]")
+
+    @property
+    def is_ipv6(self) -> bool:
+        return self.host.startswith("[")
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "[::1]") or self.host.startswith("127.")
+
+    def on_this_host(self) -> "Tcp":
+        """How to connect to a listener that has this address on the same host."""
+        if not self.is_everywhere:
+            return self
+        return replace(self, host="[::1]" if self.is_ipv6 else LOOPBACK)
+
+
+Address = Ipc | Tcp
+
+
+def has_unix_sockets() -> bool:
+    return os.name == "posix" and zmq.has("ipc")
+
+
+def named_url(url: str | None) -> str | None:
+    """None where the user has left the address to us."""
+    return url or os.environ.get("ROLLSCOPE_URL") or None
+
+
+def find_address(url: str | None) -> Address:
+    """What `url`, else ROLLSCOPE_URL, else the default names. Raises LinkError."""
+    if url := named_url(url):
+        return parse(url)
+    return Ipc(private_folder() / "link") if has_unix_sockets() else own_port()
+
+
+def own_port() -> Tcp:
+    """Where an ssh tunnel ends; without Unix sockets, the default address. Raises LinkError."""
+    key = own_key()
+    return Tcp(LOOPBACK, key.port, key)
+
+
+def parse(url: str, key: Key | None = None) -> Address:
+    """A tcp:// URL without a key gets `key`, or else the user's own. Raises LinkError."""
+    url = str(url)
+    # A key that was pasted badly is still mostly a key.
+    shown = re.sub(rf"(?<=tcp://).*@|{KEY_MARK}\w*", "…", url)
+    try:
+        return _ipc(url.removeprefix("ipc://")) if url.startswith("ipc://") else _tcp(url, key)
+    except ValueError as error:
+        raise LinkError(f'cannot use the address "{shown}": {error}') from None
+
+
+def _ipc(path: str) -> Ipc:
+    if not has_unix_sockets():
+        raise ValueError("this system has no Unix sockets; use tcp://")
+    # ZeroMQ gives "*" and "@name" meanings of their own; the latter has no permissions.
+    if not path or path[0] in "@*" or "\0" in path:
+        raise ValueError("a path must follow ipc://")
+    absolute = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it never raises)
+    if len(os.fsencode(absolute)) > _LONGEST_PATH:
+        raise ValueError(f"a socket's path has {_LONGEST_PATH} bytes at most")
+    if not str(absolute).isprintable():
+        raise ValueError("a socket's path must be printable text")
+    return Ipc(absolute)
+
+
+def _tcp(url: str, key: Key | None) -> Tcp:
+    found = _TCP.fullmatch(url.strip())
+    if not found or int(found["port"]) > 65_535:
+        raise ValueError("it must be tcp://HOST:PORT, or ipc:// and a path")
+    if found["key"] is not None and not (key := Key.from_text(found["key"])):
+        raise ValueError("its key is not whole; copy it again from `rollscope link`")
+    key = key or own_key()
+    key.pair("dialer")  # so that a build without CURVE is refused here, and not on a thread
+    return Tcp(found["host"], int(found["port"]), key)
 
 
 def private_folder() -> Path:
@@ -18,8 +135,6 @@ def private_folder() -> Path:
     It does not follow TMPDIR or XDG_RUNTIME_DIR: those differ between a desktop, an ssh session
     and a batch job, and the trainer and the app would not meet.
     """
-    if not hasattr(os, "getuid"):
-        raise LinkError("the live link needs Unix sockets, which this system lacks")
     folder = Path(f"/tmp/rollscope-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -31,32 +146,3 @@ def private_folder() -> Path:
             f"{folder} is not a folder for this user alone; remove it, or set ROLLSCOPE_URL"
         )
     return folder
-
-
-def socket_path(url: str | None) -> Path:
-    """The socket that `url`, else ROLLSCOPE_URL, else the default names. Raises LinkError."""
-    url = url or os.environ.get("ROLLSCOPE_URL")
-    if not url:
-        return private_folder() / "link"
-    path = url.removeprefix("ipc://")
-    # ZeroMQ gives "*" and "@name" meanings of their own; the latter has no permissions.
-    if path == url or not path or path[0] in "@*" or "\0" in path:
-        raise LinkError(f'cannot use the address "{url}": it must be ipc:// and a path')
-    absolute = Path(path).expanduser().absolute()
-    if len(os.fsencode(absolute)) > _LONGEST_PATH:
-        raise LinkError(
-            f'cannot use the address "{url}": a socket\'s path has {_LONGEST_PATH} bytes at most'
-        )
-    return absolute
-
-
-def is_listening(path: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        try:
-            probe.connect(str(path))
-        except BlockingIOError:  # there, with a full backlog
-            return True
-        except OSError:
-            return False
-        return True

@@ -11,22 +11,20 @@ _MARKER = "received"
 
 
 def holds(run_folder: Path, hello: Hello) -> bool:
-    """Whether every segment in the folder is one that the run offers."""
+    """Whether the folder has this very run, and not one that went another way."""
     try:
-        for index, path in folder.segments(run_folder).items():
-            start, offer = folder.read_start(path), hello.segments.get(index)
-            if offer is None or (start is not None and start.life != offer.life):
-                return False
+        starts = {i: folder.read_start(path) for i, path in folder.segments(run_folder).items()}
     except (OSError, ValueError):
         return False
-    start = folder.identify(run_folder)
-    return start is not None and start.uid == hello.uid
+    first = next(filter(None, starts.values()), None)
+    lives = {index: start.life if start else None for index, start in starts.items()}
+    return first is not None and first.uid == hello.uid and hello.agrees_with(lives)
 
 
 def original_folder(hello: Hello) -> Path | None:
     """The trainer's own folder, if its journal can be read from here."""
     path = Path(os.fsdecode(hello.folder))
-    return path if holds(path, hello) else None
+    return path if path.is_absolute() and holds(path, hello) else None
 
 
 class Copy:
@@ -40,12 +38,16 @@ class Copy:
         return self._sizes.get(segment, 0)
 
     def write(self, segment: int, offset: int, data: bytes) -> None:
-        if new := data[self.size(segment) - offset :]:
-            with folder.segment_path(self.folder, segment).open("ab") as file:
-                if file.tell() != self.size(segment):
-                    raise OSError(f"something else has changed {file.name}")
-                file.write(new)
-            self._sizes[segment] = self.size(segment) + len(new)
+        # By position, since a run that connects anew has two writers for a while. Both write the
+        # same bytes to the same place.
+        path = folder.segment_path(self.folder, segment)
+        flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        with os.fdopen(os.open(path, flags, 0o666), "wb") as file:
+            size = file.seek(0, os.SEEK_END)
+            if size < self.size(segment):
+                raise OSError(f"something else has shortened {path}")
+            file.write(memoryview(data)[size - offset :])
+        self._sizes[segment] = max(size, offset + len(data))
 
     def heard(self, hello: Hello) -> None:
         pass

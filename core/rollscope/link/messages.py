@@ -1,14 +1,25 @@
-"""What a run and a receiver say to each other. docs/architecture.md tells the exchange."""
+"""What a run and a receiver say to each other. docs/architecture.md tells the exchange.
 
+A sender with several runs on one connection puts a frame before each message to tell them apart,
+and gets it back before each answer.
+"""
+
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
 
+from rollscope import limits
+from rollscope.decoding import from_msgpack
+
 PROTOCOL = 1
 MAX_CHUNK = 256 << 10
+MAX_FRAME = 1 << 20
 
-_Index = Annotated[int, msgspec.Meta(ge=0, lt=10**9)]
+_Index = Annotated[int, msgspec.Meta(ge=1, le=limits.SEGMENTS)]
 _Size = Annotated[int, msgspec.Meta(ge=0)]
+_Id = Annotated[str, msgspec.Meta(max_length=100)]
+_Text = Annotated[str, msgspec.Meta(max_length=10_000)]
 
 
 class _Message(msgspec.Struct, array_like=True):
@@ -16,7 +27,7 @@ class _Message(msgspec.Struct, array_like=True):
 
 
 class Offer(_Message):
-    life: str
+    life: _Id
     size: _Size
     sent: _Size  # in the present round
 
@@ -26,12 +37,30 @@ class Hello(_Message, tag="hello"):
 
     protocol: int
     round: int
-    uid: str
-    name: str
-    folder: bytes  # a path need not be text
+    uid: _Id
+    name: _Text
+    folder: Annotated[bytes, msgspec.Meta(max_length=100_000)]  # a path need not be text
     segments: dict[_Index, Offer]
-    failure: str  # why recording fails, while it does
+    failure: _Text  # why recording fails, while it does
     dropped: _Size
+    is_live: bool = True  # False where the journal is sent on and its trainer is not heard
+
+    @property
+    def life(self) -> str | None:
+        """The newest segment's."""
+        return self.segments[max(self.segments)].life if self.segments else None
+
+    def agrees_with(self, lives: Mapping[int, str | None]) -> bool:
+        """Whether segments with these lives, None where unknown, can be this run's.
+
+        They may go further than the sender's own. They disagree when a folder was copied or
+        restored, and then resumed differently.
+        """
+        newest = max(self.segments, default=0)
+        return all(
+            life in (None, self.segments[index].life) if index in self.segments else index > newest
+            for index, life in lives.items()
+        )
 
 
 class Chunk(_Message, tag="chunk"):
@@ -45,11 +74,17 @@ class Have(_Message, tag="have"):
     """From the receiver: how much it holds. In a new round, the run starts again from there."""
 
     round: int
-    sizes: dict[int, int]
+    sizes: dict[int, _Size]
 
 
 class Who(_Message, tag="who"):
     """From a receiver that does not know the sender."""
+
+
+class Refused(_Message, tag="refused"):
+    """From a receiver that cannot take the run at present. The next hello tries again."""
+
+    reason: _Text
 
 
 class Command(_Message, tag="command"):
@@ -63,7 +98,23 @@ class Command(_Message, tag="command"):
     changes: list[tuple[list[str | int], Any]] = []  # paths, with their new values
 
 
+Answer = Have | Who | Refused
+
 encode = msgspec.msgpack.Encoder().encode
-decode_from_run = msgspec.msgpack.Decoder(Hello | Chunk).decode
-decode_from_receiver = msgspec.msgpack.Decoder(Have | Who | Command).decode
-UNREADABLE = (msgspec.MsgspecError, ValueError, RecursionError)
+
+
+def from_run(frame: bytes) -> Hello | Chunk | None:
+    """None if it cannot be read."""
+    return _decoded(frame, Hello | Chunk)  # type: ignore[no-any-return]
+
+
+def from_receiver(frame: bytes) -> Answer | Command | None:
+    """None if it cannot be read."""
+    return _decoded(frame, Answer | Command)  # type: ignore[no-any-return]
+
+
+def _decoded(frame: bytes, kind: Any) -> Any:
+    try:
+        return from_msgpack(frame, kind)
+    except ValueError:
+        return None

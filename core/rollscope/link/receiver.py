@@ -1,27 +1,30 @@
 """The listening end of the link. It moves bytes; what they mean is the replica's business."""
 
-import os
+import contextlib
 import secrets
-import stat
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Protocol
 
-import zmq
-
-from rollscope.errors import reason
+from rollscope.errors import LinkError, reason
 from rollscope.link import messages
-from rollscope.link.address import LinkError, is_listening, socket_path
-from rollscope.link.messages import Chunk, Command, Have, Hello, Who
-from rollscope.link.waker import Waker
+from rollscope.link.address import Address, Ipc, find_address, named_url, own_port
+from rollscope.link.keys import key_file
+from rollscope.link.listener import Listener
+from rollscope.link.messages import Chunk, Command, Have, Hello, Refused, Who
 
+MAX_RUNS = 4_096
 _FORGET_SECONDS = 60.0
 _SILENT_SECONDS = 10.0
-_MOST_IN_A_TURN = 256
+_TUNNEL_SECONDS = 2.0
+_MOST_IN_A_TURN = 4_096
+_MOST_BYTES_IN_A_TURN = 16 << 20
+_LONGEST_LABEL = 32
+
+_Sender = tuple[bytes, ...]  # the connection, and the run's label if it shares that with others
 
 
 class Replica(Protocol):
@@ -43,180 +46,186 @@ class _Peer:
     heard_at: float = 0.0
     unanswered: int = 0  # bytes
 
-    @property
-    def life(self) -> str | None:
-        offers = self.hello.segments
-        return offers[max(offers)].life if offers else None
-
     def new_round(self) -> None:
         self.round = secrets.randbits(62) + 1
 
 
+@dataclass
+class _Joined:
+    """Chunks that follow one another. A receiver that has fallen behind stores them as one."""
+
+    first: Chunk
+    end: int
+    pieces: list[bytes] = field(default_factory=list)
+
+    def take(self, chunk: Chunk) -> bool:
+        follows = (chunk.round, chunk.segment, chunk.offset)
+        if follows != (self.first.round, self.first.segment, self.end):
+            return False
+        self.pieces.append(chunk.data)
+        self.end += len(chunk.data)
+        return True
+
+
 class Receiver:
-    """Listens on a thread of its own until closed. Raises LinkError if it cannot."""
+    """Listens on a thread of its own until closed. Raises LinkError if it cannot.
+
+    At the default address it also listens where `rollscope link` has a tunnel end, from when the
+    user has a key.
+    """
 
     def __init__(
         self, url: str | None, attach: Callable[[Hello], Replica], report: Callable[[str], None]
     ) -> None:
-        self._path = socket_path(url)
-        self.url = f"ipc://{self._path}"
         self.bad_messages = 0
-        self._attach = attach
-        self._report = report
+        self._attach, self._report = attach, report
         self._reported: set[str] = set()
-        self._peers: dict[bytes, _Peer] = {}
+        self._peers: dict[_Sender, _Peer] = {}
         self._commands: deque[Command] = deque(maxlen=4096)
         self._closing = False
-        self._claim = _claim(self._path)
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.ROUTER)
-        self._socket.maxmsgsize = 4 * messages.MAX_CHUNK
-        try:
-            self._socket.bind(self.url)
-            self._path.chmod(0o600)
-        except (zmq.ZMQError, OSError) as error:
-            self._context.destroy(linger=0)
-            os.close(self._claim)
-            raise LinkError(f"cannot listen at {self.url}: {reason(error)}") from error
-        self._waker = Waker()
+        address = find_address(url)
+        self._listener = Listener(address)
+        self._awaits_tunnel = named_url(url) is None and isinstance(address, Ipc)
+        self._tunnel_due = 0.0
+        self._open_tunnel_end()
         self._thread = threading.Thread(target=self._run, name="rollscope receiver", daemon=True)
         self._thread.start()
+
+    @property
+    def addresses(self) -> list[Address]:
+        return self._listener.addresses
+
+    @property
+    def refused_peers(self) -> int:
+        """Connections that were turned away for not having the key."""
+        return self._listener.turned_away
 
     def send(self, command: Command) -> None:
         """Pass a command to the run that it is for, if that is connected. Any thread may."""
         self._commands.append(command)
-        self._waker.wake()
+        self._listener.wake()
 
     def reaches(self, life: str) -> bool:
         """Whether that run has spoken here lately. Any thread may ask."""
         oldest = time.monotonic() - _SILENT_SECONDS
-        return any(p.life == life and p.heard_at > oldest for p in list(self._peers.values()))
+        return any(
+            peer.hello.life == life and peer.hello.is_live and peer.heard_at > oldest
+            for peer in list(self._peers.values())
+        )
 
     def close(self) -> None:
         if not self._closing:
             self._closing = True
-            self._waker.wake()
+            self._listener.wake()
             self._thread.join()
-            self._waker.close()
-            self._context.destroy(linger=100)
-            self._path.unlink(missing_ok=True)
-            os.close(self._claim)
+            self._listener.close()
 
     def _run(self) -> None:
-        poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._waker, zmq.POLLIN)
         while not self._closing:
-            if self._waker.fileno() in dict(poller.poll()):
-                self._waker.clear()
+            self._listener.wait(_TUNNEL_SECONDS if self._awaits_tunnel else None)
+            self._open_tunnel_end()
             self._pass_commands()
-            senders = set()
-            for _ in range(_MOST_IN_A_TURN):
-                try:
-                    sender, *frames = self._socket.recv_multipart(zmq.NOBLOCK)
-                except zmq.Again:
-                    break
-                if self._take(sender, frames):
-                    senders.add(sender)
-            for sender in senders:
-                self._answer(sender)
+            for sender, arrived in self._gather().items():
+                self._serve(sender, arrived)
+            if self.refused_peers:
+                self._report_once(
+                    f"a peer without the key was turned away at {self.addresses[-1]}; if it is a "
+                    "trainer of yours, give it the URL that `rollscope link` prints"
+                )
             oldest = time.monotonic() - _FORGET_SECONDS
             self._peers = {s: peer for s, peer in self._peers.items() if peer.heard_at > oldest}
+
+    def _open_tunnel_end(self) -> None:
+        if self._awaits_tunnel and time.monotonic() >= self._tunnel_due:
+            self._tunnel_due = time.monotonic() + _TUNNEL_SECONDS / 2
+            # `rollscope link` says what is wrong with a key. A port in use is tried again.
+            with contextlib.suppress(LinkError, OSError):
+                if key_file().exists():
+                    self._listener.bind(own_port())
+                    self._awaits_tunnel = False
 
     def _pass_commands(self) -> None:
         while self._commands:
             command = self._commands.popleft()
             for sender, peer in self._peers.items():
-                if peer.life == command.life:
-                    self._socket.send_multipart([sender, messages.encode(command)])
+                if peer.hello.life == command.life:
+                    self._listener.send(*sender, messages.encode(command))
 
-    def _take(self, sender: bytes, frames: list[bytes]) -> bool:
-        """Whether the sender is to be answered."""
-        try:
-            (frame,) = frames
-            message = messages.decode_from_run(frame)
-        except messages.UNREADABLE:
-            self.bad_messages += 1
-            return False
-        peer = self._peers.get(sender)
-        try:
+    def _gather(self) -> dict[_Sender, list[Hello | _Joined]]:
+        """What is waiting, by sender."""
+        arrived: dict[_Sender, list[Hello | _Joined]] = {}
+        room = _MOST_BYTES_IN_A_TURN
+        for _ in range(_MOST_IN_A_TURN):
+            if room <= 0 or not (frames := self._listener.receive()):
+                break
+            room -= len(frames[-1])
+            is_shaped = len(frames) == 2 or (len(frames) == 3 and len(frames[1]) <= _LONGEST_LABEL)
+            if not (message := messages.from_run(frames[-1]) if is_shaped else None):
+                self.bad_messages += 1
+                continue
+            own = arrived.setdefault(tuple(frames[:-1]), [])
             if isinstance(message, Hello):
-                peer = self._greet(sender, message)
-            elif peer is not None:
-                self._store(peer, message)
-        except Exception as error:  # one run's trouble must not end the others' link
-            # Unanswered, the run tries again with its next hello, so nothing is lost.
-            self._peers.pop(sender, None)
-            name = message.name if isinstance(message, Hello) else peer and peer.hello.name
-            self._report_once(f'cannot receive the run "{name}": {reason(error)}')
-            return False
-        if peer is None:
-            return True
-        peer.heard_at = time.monotonic()
-        peer.unanswered += len(frame)
-        is_routine = isinstance(message, Chunk) and message.round == peer.round
-        return not is_routine or peer.unanswered >= messages.MAX_CHUNK
+                own.append(message)
+            elif not (own and isinstance(own[-1], _Joined) and own[-1].take(message)):
+                own.append(_Joined(message, message.offset + len(message.data), [message.data]))
+        return arrived
 
-    def _greet(self, sender: bytes, hello: Hello) -> _Peer:
-        if hello.protocol > messages.PROTOCOL:
-            raise LinkError("its rollscope is newer than this one; upgrade rollscope here")
+    def _serve(self, sender: _Sender, arrived: list[Hello | _Joined]) -> None:
         peer = self._peers.get(sender)
+        name = peer.hello.name if peer else ""
+        is_asked = False
+        try:
+            for message in arrived:
+                if isinstance(message, Hello):
+                    name, is_asked = message.name, True
+                    peer = self._greet(sender, message)
+                elif peer is not None:
+                    self._store(peer, message)
+                    is_asked |= message.first.round != peer.round
+        except Exception as error:  # one run's trouble must not end the others' link
+            # The run tries again with its next hello, so nothing is lost.
+            self._peers.pop(sender, None)
+            self._listener.send(*sender, messages.encode(Refused(reason(error)[:1_000])))
+            self._report_once(f'cannot receive the run "{name[:200]}": {reason(error)}')
+            return
+        # An answer that a peer cannot take is dropped, and its next hello asks again.
         if peer is None:
+            self._listener.send(*sender, messages.encode(Who()))
+            return
+        peer.heard_at = time.monotonic()
+        if is_asked or peer.unanswered >= messages.MAX_CHUNK:
+            sizes = {index: peer.replica.size(index) for index in peer.hello.segments}
+            self._listener.send(*sender, messages.encode(Have(peer.round, sizes)))
+            peer.unanswered = 0
+
+    def _greet(self, sender: _Sender, hello: Hello) -> _Peer:
+        if hello.protocol > messages.PROTOCOL:
+            raise LinkError("its rollscope is newer than this one; upgrade the receiver's")
+        peer = self._peers.get(sender)
+        if peer is None or (peer.hello.uid, peer.hello.life) != (hello.uid, hello.life):
+            if peer is None and len(self._peers) >= MAX_RUNS:
+                raise LinkError(f"a receiver takes {MAX_RUNS:,} runs at a time")
             peer = self._peers[sender] = _Peer(self._attach(hello), hello)
             peer.new_round()
         elif hello.round == peer.round and any(
             offer.sent > peer.replica.size(index) for index, offer in hello.segments.items()
         ):
             peer.new_round()  # the last chunks went missing
+        peer.hello = hello
         peer.replica.heard(hello)
         return peer
 
-    def _store(self, peer: _Peer, chunk: Chunk) -> None:
-        if chunk.segment not in peer.hello.segments:
-            self.bad_messages += 1
-        elif chunk.offset <= peer.replica.size(chunk.segment):
-            peer.replica.write(chunk.segment, chunk.offset, chunk.data)
-        elif chunk.round == peer.round:
+    def _store(self, peer: _Peer, joined: _Joined) -> None:
+        first = joined.first
+        peer.unanswered += joined.end - first.offset
+        if first.segment not in peer.hello.segments:
+            self.bad_messages += len(joined.pieces)
+        elif first.offset <= peer.replica.size(first.segment):
+            peer.replica.write(first.segment, first.offset, b"".join(joined.pieces))
+        elif first.round == peer.round:
             peer.new_round()
-
-    def _answer(self, sender: bytes) -> None:
-        answer: Have | Who = Who()
-        if peer := self._peers.get(sender):
-            sizes = {index: peer.replica.size(index) for index in peer.hello.segments}
-            answer, peer.unanswered = Have(peer.round, sizes), 0
-        # A ROUTER never blocks: it drops what a peer cannot take, and the next hello asks again.
-        self._socket.send_multipart([sender, messages.encode(answer)])
 
     def _report_once(self, problem: str) -> None:
         if problem not in self._reported and len(self._reported) < 100:
             self._reported.add(problem)
             self._report(problem)
-
-
-def _claim(path: Path) -> int:
-    """Lock the address, and return the lock's descriptor.
-
-    ZeroMQ's bind removes whatever is at the path, be it another receiver's socket or a document.
-    """
-    import fcntl
-
-    url = f"ipc://{path}"
-    try:
-        if path.exists() and not stat.S_ISSOCK(path.stat().st_mode):
-            raise LinkError(f"cannot listen at {url}: that is a file, and not a socket")
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-    except OSError as error:
-        raise LinkError(f"cannot listen at {url}: {reason(error)}") from error
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        taken = False
-    except OSError as error:
-        taken = isinstance(error, BlockingIOError)  # else this file system has no locks
-    if taken or is_listening(path):
-        os.close(lock)
-        raise LinkError(
-            f"another receiver is already listening at {url}; close it, or choose another "
-            "address with --listen"
-        )
-    return lock

@@ -1,82 +1,131 @@
 """The run's end of its workers' reports."""
 
+import os
 import threading
-from pathlib import Path
+import time
+from dataclasses import replace
 
 import msgspec
-import zmq
 
-from rollscope.link.address import LinkError, private_folder
-from rollscope.link.waker import Waker
+from rollscope.errors import LinkError
+from rollscope.link.address import (
+    LOOPBACK,
+    Address,
+    Ipc,
+    Tcp,
+    has_unix_sockets,
+    parse,
+    private_folder,
+)
+from rollscope.link.keys import Key
+from rollscope.link.listener import Listener
 from rollscope.notices import Notices
+from rollscope.run.envelope import Envelope
 from rollscope.run.roster import Roster
-from rollscope.run.worker import Envelope
+from rollscope.run.route import Route, host_addresses, this_place, ways_to
+from rollscope.run.worker import Worker, close_workers_here, worker_for
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import COUNTER, TIMER
 from rollscope.stats.report import Report
 
 _decode = msgspec.msgpack.Decoder(Envelope).decode
 _MOST_IN_A_TURN = 4_096
-_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
 class Inbox:
-    """Merges reports into `run` on a thread of its own. If it cannot listen, it warns."""
+    """Merges reports into `run` on threads of its own. If it cannot listen, it warns.
+
+    It opens a port to the network only when a handle is about to go where it may need one.
+    """
 
     def __init__(self, run: MetricsLogger, life: str, listen: bool, roster: Roster) -> None:
-        self.address = "/nowhere"
         self._run = run
         self._roster = roster
         self._notices = Notices()
-        self._closing = False
-        self._thread: threading.Thread | None = None
+        self._key = Key()
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._listeners: dict[Listener, threading.Thread] = {}
+        self._closing = not listen
+        self._has_tried_network = False
+        self._route = Route(life, this_place(), None)
         if not listen:
             problem = "call run.worker() in the run's own process, before the run ends"
             self._notices.misuse("listen", ValueError(problem))
             return
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.ROUTER)
         try:
-            self.address = str(private_folder() / f"run-{life}")
-            self._socket.bind(f"ipc://{self.address}")
-        except (LinkError, zmq.ZMQError) as error:
-            self._context.destroy(linger=0)
-            self._notices.warn("listen", f"workers cannot report to this run: {error}")
-            return
-        self._waker = Waker()
-        self._thread = threading.Thread(target=self._listen, name="rollscope inbox", daemon=True)
-        self._thread.start()
+            self._route = replace(self._route, near=self._listen(self._near_address()))
+        except LinkError as error:
+            self._notices.warn("listen", f"workers on this host cannot report to this run: {error}")
 
-    def close(self) -> None:
-        """Merge what has already arrived, and stop."""
-        if self._thread is not None:
-            self._closing = True
-            self._waker.wake()
-            self._thread.join(timeout=0.5)
+    def worker(self, name: str) -> Worker:
+        worker = worker_for(self._route, name)
+        worker._route_from_afar = self._route_from_afar
+        return worker
 
-    def _listen(self) -> None:
-        poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._waker, zmq.POLLIN)
+    def close(self, deadline: float) -> None:
+        """Close this process's workers, merge what has already arrived, and stop."""
+        close_workers_here(self._route.life, deadline)
+        self._closing = True
+        listeners = list(self._listeners.items())
+        for listener, _ in listeners:
+            listener.wake()
+        deadline = time.monotonic() + 0.5
+        for _, thread in listeners:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _route_from_afar(self) -> Route:
+        if os.getpid() != self._pid:
+            return self._route
+        with self._lock:
+            if not (self._has_tried_network or self._closing):
+                self._has_tried_network = True
+                try:
+                    bound = self._listen(self._far_address())
+                    assert isinstance(bound, Tcp)
+                    self._route = replace(self._route, far=ways_to(bound))
+                except LinkError as error:
+                    problem = f"workers on other hosts cannot report to this run: {error}"
+                    self._notices.warn("network", problem)
+        return self._route
+
+    def _near_address(self) -> Address:
+        if has_unix_sockets():
+            return Ipc(private_folder() / f"run-{self._route.life}")
+        return Tcp(LOOPBACK, 0, self._key)
+
+    def _far_address(self) -> Tcp:
+        if not (url := os.environ.get("ROLLSCOPE_WORKER_URL")):
+            is_ipv6_only = not host_addresses(ipv6=False) and host_addresses(ipv6=True)
+            return Tcp("[::]" if is_ipv6_only else "*", 0, self._key)
+        if not isinstance(address := parse(url, self._key), Tcp):
+            raise LinkError("ROLLSCOPE_WORKER_URL must be tcp://HOST:PORT")
+        return replace(address, key=self._key)
+
+    def _listen(self, address: Address) -> Address:
+        listener = Listener(address)
+        thread = threading.Thread(None, self._serve, "rollscope inbox", (listener,), daemon=True)
+        self._listeners[listener] = thread
+        thread.start()
+        return listener.addresses[0]
+
+    def _serve(self, listener: Listener) -> None:
         try:
             while not self._closing:
-                poller.poll()
-                self._take_waiting()
-            self._take_waiting()
+                listener.wait()
+                self._take_waiting(listener)
+            self._take_waiting(listener)
         finally:
-            Path(self.address).unlink(missing_ok=True)
-            self._waker.close()
-            self._context.destroy(linger=100)
+            listener.close()
 
-    def _take_waiting(self) -> None:
+    def _take_waiting(self, listener: Listener) -> None:
         reports, receipts = [], []
         for _ in range(_MOST_IN_A_TURN):
-            try:
-                sender = self._socket.recv(_NOBLOCK)
-                envelope = _decode(self._socket.recv(_NOBLOCK))
-            except zmq.Again:
+            if not (frames := listener.receive()):
                 break
-            except (msgspec.MsgspecError, ValueError) as error:
+            try:
+                envelope = _decode(b"".join(frames[1:]))
+            except (msgspec.MsgspecError, ValueError, RecursionError) as error:
                 self._notices.warn("unreadable", f"a worker's report could not be read: {error}")
                 continue
             self._roster.hear(
@@ -84,12 +133,11 @@ class Inbox:
             )
             if envelope.parts:
                 reports.append(_with_own_share(envelope))
-            receipts.append((sender, envelope.receipt))
+            receipts.append((frames[0], envelope.receipt))
         if reports:
             self._run.merge(*reports)
         for sender, receipt in receipts:
-            self._socket.send(sender, _SNDMORE)
-            self._socket.send(receipt)
+            listener.send(sender, receipt)
 
 
 def _with_own_share(envelope: Envelope) -> Report:

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from rollscope.journal.records import End, Note, Signal, now
+from rollscope.link.address import Address
 from rollscope.link.publisher import Publisher
 from rollscope.media.encoder import Encoder
 from rollscope.run import ending
@@ -20,7 +21,7 @@ from rollscope.run.publishing import Publishing, whole_step
 from rollscope.run.sampler import Sampler
 from rollscope.run.scope import RunScope
 from rollscope.run.steering import Steerable, Steering
-from rollscope.run.worker import Worker, close_workers_here, worker_for
+from rollscope.run.worker import Worker
 from rollscope.run.writers import Writer
 from rollscope.stats.values import Key, key_name, part_name, storable
 
@@ -32,7 +33,7 @@ class Run(Publishing, Steerable):
         self,
         claim: Claim,
         config: Given,
-        address: Path | None,
+        address: Address | None,
         writers: Sequence[Writer],
         signals: bool,
         control: bool | str,
@@ -113,7 +114,7 @@ class Run(Publishing, Steerable):
         with self._lock:
             if self._inbox is None:
                 self._inbox = Inbox(self, self._start.life, not self._refusal, self._sampler.roster)
-            return worker_for(self._inbox.address, key_name(str(name)))
+            return self._inbox.worker(key_name(str(name)))
 
     def finish(self, timeout: float = ending.EXIT_SECONDS) -> None:
         """Publish what is pending and end the run. It is also called at exit.
@@ -177,8 +178,7 @@ class Run(Publishing, Steerable):
             cut_short = None if state == "finished" else now()
             try:
                 if self._inbox is not None:
-                    close_workers_here(self._inbox.address, deadline)
-                    self._inbox.close()
+                    self._inbox.close(deadline)
                 self._publish_pending()
                 self._sampler.close(deadline)
                 self._encoder.flush(deadline)

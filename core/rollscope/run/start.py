@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from rollscope.link.address import LinkError, socket_path
+from rollscope.errors import LinkError
+from rollscope.link.address import find_address
 from rollscope.notices import Notices
 from rollscope.run.claim import claim
 from rollscope.run.config_copy import given
@@ -46,7 +47,7 @@ def init(
     settings = given(config, live, bool(control))
     writers = list(writers)
     try:
-        address = socket_path(url)
+        address = find_address(url)
     except LinkError as error:
         address = None
         Notices().misuse("url", ValueError(f"{error}. The run is recorded, but not shown live"))

@@ -5,55 +5,44 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
+from contextlib import closing
+from multiprocessing.context import get_spawning_popen
 from multiprocessing.util import Finalize
-from pathlib import Path
 from typing import Any
 
-import msgspec
-import zmq
-
 from rollscope.journal.liveness import this_process
-from rollscope.link.address import is_listening
+from rollscope.link.dialer import Dialer
+from rollscope.run.envelope import Envelope
 from rollscope.run.roster import Vitals
+from rollscope.run.route import Route
 from rollscope.run.usage import ProcessUsage, sample_seconds
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import Counter, as_float
-from rollscope.stats.report import Part
 
 REPORT_SECONDS = 0.3
 _RESEND_SECONDS = 2.0
 _CLOSE_SECONDS = 2.0
-_NOBLOCK = int(zmq.NOBLOCK)
-_encode = msgspec.msgpack.Encoder().encode
+_UNHEARD_SECONDS = 60.0
 _part = operator.methodcaller("part")
-
-
-class Envelope(msgspec.Struct, array_like=True):
-    """A report on its way to the run, which answers with its source and number."""
-
-    worker: str
-    source: str
-    number: int
-    parts: dict[str, Part]
-    vitals: Vitals | None = None
-
-    @property
-    def receipt(self) -> bytes:
-        return f"{self.source} {self.number}".encode()
 
 
 class Worker(MetricsLogger):
     """Made by `run.worker(name)`. It starts reporting when it is first logged to."""
 
-    def __init__(self, address: str, name: str) -> None:
+    def __init__(self, route: Route, name: str) -> None:
         super().__init__()
-        self._address = address
+        self._route = route
+        self._route_from_afar: Callable[[], Route] | None = None  # in the run's own process
         self._name = name
         self._reporter: _Reporter | None = None
         self._began: float | None = None  # when it was first used in this process
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return worker_for, (self._address, self._name)
+        # A child that multiprocessing is starting stays on this host. Other copies may not.
+        if self._route_from_afar is not None and get_spawning_popen() is None:
+            self._route = self._route_from_afar()
+        return worker_for, (self._route, self._name)
 
     def __enter__(self) -> "Worker":
         return self
@@ -76,7 +65,7 @@ class Worker(MetricsLogger):
             self._notices.warn(
                 "unreported",
                 f'the worker "{self._name}" could not hand its last values to its run, which has '
-                "ended, is stuck, or is on another host",
+                "ended, is stuck, or is out of reach",
             )
 
     def _next_envelope(self) -> Envelope:
@@ -109,14 +98,17 @@ class Worker(MetricsLogger):
 _here: "weakref.WeakValueDictionary[tuple[str, str], Worker]" = weakref.WeakValueDictionary()
 
 
-def worker_for(address: str, name: str) -> Worker:
+def worker_for(route: Route, name: str) -> Worker:
     """One for each name in a process, however often the handle is sent there."""
-    return _here.setdefault((address, name), Worker(address, name))
+    worker = _here.setdefault((route.life, name), Worker(route, name))
+    if route.far:
+        worker._route = route
+    return worker
 
 
-def close_workers_here(address: str, deadline: float) -> None:
+def close_workers_here(life: str, deadline: float) -> None:
     for worker in list(_here.values()):
-        if worker._address == address:
+        if worker._route.life == life:
             worker.close(max(deadline - time.monotonic(), 0))
 
 
@@ -128,8 +120,10 @@ class _Reporter:
         self._worker = worker
         self._closing = threading.Lock()  # released to close; far lighter to wait on than an Event
         self._closing.acquire()
-        self._message = self._receipt = b""  # of the report under way
+        self._message: list[bytes] = []  # the report under way
+        self._receipt = b""
         self._send_at = 0.0
+        self._first_receipt_due = time.monotonic() + _UNHEARD_SECONDS
         self._deadline = float("inf")
         self._all_delivered = False
         self._ending = ""
@@ -152,22 +146,31 @@ class _Reporter:
 
     def _run(self) -> None:
         self._process = this_process()
-        with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
-            socket.linger = 0
-            socket.immediate = True
-            socket.sndhwm = 2
-            socket.connect(f"ipc://{self._worker._address}")
+        with closing(Dialer(self._worker._route.addresses(), queue=2)) as dialer:
             # A receipt is picked up at the next turn: every wake-up costs the worker CPU.
             while not self._closing.acquire(timeout=REPORT_SECONDS):
-                self._check_receipt(socket)
+                self._check_receipt(dialer)
                 if not self._message:
                     self._next_report()
-                self._send_if_due(socket)
-            if self._deliver(socket) or not self._has_values:
+                self._send_if_due(dialer)
+                if self._message and time.monotonic() > self._first_receipt_due:
+                    self._warn_of_no_way()
+            self._check_receipt(dialer)
+            dialer.hurry()
+            if self._deliver(dialer) or not self._has_values:
                 self._sample_at = 0.0
                 self._next_report()
                 self._all_delivered = not self._has_values  # vitals alone are not worth a warning
-                self._all_delivered |= self._deliver(socket)
+                self._all_delivered |= self._deliver(dialer)
+
+    def _warn_of_no_way(self) -> None:
+        worker, self._first_receipt_due = self._worker, float("inf")
+        tried = ", ".join(map(str, worker._route.addresses())) or "any address"
+        worker._notices.warn(
+            "no way",
+            f'the worker "{worker._name}" cannot reach its run at {tried}, and keeps trying. If a '
+            "firewall is in the way, set ROLLSCOPE_WORKER_URL for the run's process",
+        )
 
     def _next_report(self) -> None:
         try:
@@ -176,7 +179,7 @@ class _Reporter:
             if self._sample_seconds and is_due:
                 envelope.vitals, self._sampled_source = self._vitals(), envelope.source
             if envelope.parts or envelope.vitals:
-                self._message, self._receipt = _encode(envelope), envelope.receipt
+                self._message, self._receipt = envelope.frames(), envelope.receipt
                 self._send_at, self._has_values = 0.0, bool(envelope.parts)
         except Exception as error:  # a user's reducer
             name = self._worker._name
@@ -194,28 +197,22 @@ class _Reporter:
         rows = list(spent.items())
         return Vitals(self._process, self._ending, cpu, memory, *worker._work(), seconds, rows)
 
-    def _send_if_due(self, socket: zmq.Socket[bytes]) -> None:
-        if self._message and (now := time.monotonic()) >= self._send_at:
-            try:
-                socket.send(self._message, _NOBLOCK)
-                self._send_at = now + _RESEND_SECONDS
-            except zmq.Again:
-                pass
+    def _send_if_due(self, dialer: Dialer) -> None:
+        now = time.monotonic()
+        if self._message and now >= self._send_at and dialer.send(*self._message):
+            self._send_at = now + _RESEND_SECONDS
 
-    def _check_receipt(self, socket: zmq.Socket[bytes]) -> None:
-        try:
-            while self._message:
-                if socket.recv(_NOBLOCK) == self._receipt:
-                    self._message, self._has_values = b"", False
-        except zmq.Again:
-            pass
+    def _check_receipt(self, dialer: Dialer, seconds: float = 0.0) -> None:
+        if dialer.wait(seconds):
+            while self._message and (frames := dialer.receive()):
+                if frames == [self._receipt]:
+                    self._message, self._has_values = [], False
+                    self._first_receipt_due = float("inf")
 
-    def _deliver(self, socket: zmq.Socket[bytes]) -> bool:
+    def _deliver(self, dialer: Dialer) -> bool:
         """Wait for the receipt of the report under way. False if it gave up."""
-        self._check_receipt(socket)
-        while self._message and time.monotonic() < self._deadline:
-            self._send_if_due(socket)
-            if not socket.poll(20) and not is_listening(Path(self._worker._address)):
-                break
-            self._check_receipt(socket)
+        self._check_receipt(dialer)
+        while self._message and time.monotonic() < self._deadline and not dialer.is_in_vain:
+            self._send_if_due(dialer)
+            self._check_receipt(dialer, 0.02 if self._send_at else 0.002)
         return not self._message

@@ -4,9 +4,8 @@ import threading
 import time
 from pathlib import Path
 
-from rollscope.errors import reason
+from rollscope.errors import LinkError, reason
 from rollscope.link import copies
-from rollscope.link.address import LinkError
 from rollscope.link.messages import Hello
 from rollscope.link.receiver import Receiver
 from rollscope.session.journal_run import JournalRun
@@ -21,13 +20,15 @@ class _LiveRun:
 
     def __init__(self, session: Session, run: JournalRun, copy: copies.Copy | None) -> None:
         self._session, self._run, self._copy = session, run, copy
+        self._is_live = False
 
     def size(self, segment: int) -> int:
         size = self._run.size(segment)
         return size if self._copy is None else min(size, self._copy.size(segment))
 
     def write(self, segment: int, offset: int, data: bytes) -> None:
-        self._run.heard()
+        if self._is_live:
+            self._run.heard()
         self._run.feed(segment, offset, data)
         if self._copy is not None:
             try:
@@ -37,7 +38,9 @@ class _LiveRun:
                 self._session.report(_no_copy(self._run.name, error))
 
     def heard(self, hello: Hello) -> None:
-        self._run.heard(hello.failure, hello.dropped)
+        self._is_live = hello.is_live
+        if hello.is_live:
+            self._run.heard(hello.failure, hello.dropped)
 
 
 class LiveFeed:
@@ -56,7 +59,9 @@ class LiveFeed:
             self.receiver = Receiver(url, self._attach, session.report)
         except LinkError as error:
             session.report(str(error))
-        self.url = self.receiver.url if self.receiver else None
+        address = self.receiver.addresses[0] if self.receiver else None
+        self.url = str(address) if address else None
+        self.trainer_url = address.reveal() if address else None  # with the key: never show it
         self._thread = threading.Thread(target=self._follow, name="rollscope follow", daemon=True)
         self._thread.start()
 
@@ -75,16 +80,17 @@ class LiveFeed:
             except OSError as error:
                 self._session.report(_no_copy(hello.name, error))
         known = self._session.find(hello.uid)
-        if isinstance(known, JournalRun) and _continues(known, hello):
+        if isinstance(known, JournalRun) and hello.agrees_with(known.lives()):
             run = known
             run.source = source
         else:
             run = JournalRun(hello.uid, hello.name, source)
-        run.heard(hello.failure, hello.dropped)
+        replica = _LiveRun(self._session, run, copy)
+        replica.heard(hello)
         if copy is not None:
             run.refresh()  # so that the run need not send again what is in the copy
         self._session.replace(known, run)
-        return _LiveRun(self._session, run, copy)
+        return replica
 
     def _follow(self) -> None:
         search_due = 0.0
@@ -95,13 +101,6 @@ class LiveFeed:
                 # However large the opened folders, searching them stays under 0.5% of a core.
                 pause = max(_SEARCH_SECONDS, 200 * (time.thread_time() - began))
                 search_due = time.monotonic() + min(pause, 60.0)
-
-
-def _continues(run: JournalRun, hello: Hello) -> bool:
-    """False for a run whose folder was copied or restored, and then resumed differently."""
-    return run.newest_segment <= max(hello.segments, default=0) and all(
-        run.has_life(index, offer.life) for index, offer in hello.segments.items()
-    )
 
 
 def _no_copy(name: str, error: OSError) -> str:

@@ -1,0 +1,59 @@
+"""`rollscope link`."""
+
+import shlex
+import socket
+from dataclasses import replace
+
+import click
+
+from rollscope_app.cli.addresses import listen_option
+from rollscope_app.cli.terminal import Failure
+
+_SSH = "ssh -N -o ExitOnForwardFailure=yes -o ServerAliveInterval=15"
+
+
+@click.command()
+@click.argument("destination", metavar="[USER@HOST]", default="USER@HOST")
+@listen_option
+def link(destination: str, listen: str | None) -> None:
+    """Print what a trainer on another host needs.
+
+    That is its ROLLSCOPE_URL, which holds your key, and the ssh command for a tunnel to it. Run
+    this where the app runs, with the same --listen if the app has one.
+    """
+    from rollscope.link.address import LOOPBACK, Tcp, own_port, parse
+
+    address = parse(listen) if listen else own_port()
+    if not isinstance(address, Tcp):
+        raise Failure(
+            f"no other host can reach {address}; give this command and the app "
+            "--listen tcp://HOST:PORT, or leave out --listen and ROLLSCOPE_URL"
+        )
+    if not address.port:
+        raise Failure(f"{address} stands for any port; name the one that the receiver listens at")
+    port, near = address.port, address.on_this_host()
+    tunnelled = replace(address, host=LOOPBACK).reveal()
+    # Quoted, because a shell takes the brackets of an IPv6 address for a pattern.
+    forward = shlex.quote(f"{LOOPBACK}:{port}:{near.host}:{port}")
+    lines = [
+        "# On this host, keep the app open, and this tunnel:",
+        f"{_SSH} -R {forward} {shlex.quote(destination)}",
+        "",
+        "# At its far end, before training. The URL holds your key, so treat it as a password:",
+        f"export ROLLSCOPE_URL={tunnelled}",
+    ]
+    if not address.is_loopback:
+        direct = replace(address, host=socket.gethostname()) if address.is_everywhere else address
+        lines += [
+            "",
+            "# Or with no tunnel, for trainers that can reach this host:",
+            f"export ROLLSCOPE_URL={shlex.quote(direct.reveal())}",
+        ]
+    lines += [
+        "",
+        "# Or on a login node at the far end, for trainers on the compute nodes behind it. They",
+        f"# use the URL tcp://LOGIN-NODE:{port + 1}, and need no key if they share its home folder:",
+        f"export ROLLSCOPE_RELAY={tunnelled}",
+        f"rollscope record relayed --listen tcp://0.0.0.0:{port + 1}",
+    ]
+    click.echo("\n".join(lines))

@@ -1,0 +1,126 @@
+"""The listening end of a link or of workers' reports. Over TCP it lets in one key alone."""
+
+import errno
+import hmac
+import socket
+from dataclasses import replace
+
+import zmq
+from zmq.utils import z85
+
+from rollscope.errors import LinkError, reason
+from rollscope.link.address import Address, Ipc, Tcp
+from rollscope.link.messages import MAX_FRAME
+from rollscope.link.monitor import NOBLOCK, READABLE, Monitor
+from rollscope.link.socket_file import SocketFile, in_use
+from rollscope.link.waker import Waker
+
+_TURNED_AWAY = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH)
+
+
+class Listener:
+    """A ROUTER that never blocks. One thread at a time may use it; any may call `wake`.
+
+    Raises LinkError if it cannot listen at `address`.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self.addresses: list[Address] = []  # with their real ports
+        self.turned_away = 0  # connections without the key
+        self._file: SocketFile | None = None
+        self._admitted: bytes | None = None  # the public key that may connect
+        self._waker = Waker()
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.ROUTER)
+        # This is also what a stranger can make us hold, for each connection, until it is refused.
+        self._socket.maxmsgsize = MAX_FRAME
+        self._socket.handshake_ivl = 10_000
+        self._socket.rcvhwm = 64  # for each peer; beyond it, the peer waits
+        # Or the connections of hosts that vanished would stay for good.
+        self._socket.tcp_keepalive, self._socket.tcp_keepalive_idle = 1, 60
+        self._monitor = Monitor(self._socket, _TURNED_AWAY)
+        # With no socket at this name, ZeroMQ would let in a client with any key.
+        self._doorkeeper = self._context.socket(zmq.REP)
+        self._doorkeeper.bind("inproc://zeromq.zap.01")
+        try:
+            self.bind(address)
+        except LinkError:
+            self.close()
+            raise
+
+    def bind(self, address: Address) -> None:
+        """A listener at an ipc:// address may take one tcp:// address too. Raises LinkError."""
+        try:
+            bound = self._bind_tcp(address) if isinstance(address, Tcp) else self._bind_ipc(address)
+        except (zmq.ZMQError, OSError, UnicodeError) as error:
+            if getattr(error, "errno", None) in (errno.EADDRINUSE, zmq.EADDRINUSE):
+                raise in_use(address) from error
+            cause = zmq.strerror(error.errno or 0) if isinstance(error, zmq.ZMQError) else None
+            raise LinkError(f"cannot listen at {address}: {cause or reason(error)}") from error
+        self.addresses = [*self.addresses, bound]
+
+    def wake(self) -> None:
+        self._waker.wake()
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Until a message comes or `wake` is called. Peers are let in only during this call."""
+        waker = self._waker.fileno()
+        watched = (self._socket, self._doorkeeper, self._monitor.socket, waker)
+        timeout = -1 if seconds is None else int(seconds * 1000)
+        ready: dict[object, int] = dict(zmq.zmq_poll([(w, READABLE) for w in watched], timeout))
+        if waker in ready:
+            self._waker.clear()
+        if self._doorkeeper in ready:
+            self._keep_door()
+        if self._monitor.socket in ready:
+            self.turned_away += sum(1 for _ in self._monitor.events())
+
+    def receive(self) -> list[bytes] | None:
+        """A message's frames, after one that names its sender."""
+        try:
+            return self._socket.recv_multipart(NOBLOCK)
+        except zmq.Again:
+            return None
+
+    def send(self, *frames: bytes) -> None:
+        """To the peer that the first frame names. It is dropped if that peer cannot take it."""
+        self._socket.send_multipart(frames, NOBLOCK)
+
+    def close(self) -> None:
+        self._monitor.close()
+        self._waker.close()
+        self._socket.close(linger=100)  # for the last answers
+        self._doorkeeper.close(linger=0)
+        self._context.term()
+        if self._file is not None:
+            self._file.release()
+
+    def _bind_ipc(self, address: Ipc) -> Ipc:
+        self._file = SocketFile(address)
+        self._socket.bind(str(address))
+        address.path.chmod(0o600)
+        return address
+
+    def _bind_tcp(self, address: Tcp) -> Tcp:
+        self._admitted = z85.decode(address.key.pair("dialer").public)
+        self._socket.curve_server = True
+        self._socket.curve_secretkey = address.key.pair("listener").secret
+        self._socket.ipv6 = address.is_ipv6
+        # ZeroMQ binds to addresses and interfaces, but not to host names.
+        is_literal = address.is_everywhere or address.is_ipv6
+        host = address.host if is_literal else socket.gethostbyname(address.host)
+        self._socket.bind(f"tcp://{host}:{address.port or '*'}")
+        port = self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
+        return replace(address, port=int(port))
+
+    def _keep_door(self) -> None:
+        """Answer ZeroMQ's questions whether to let a peer in (ZAP, its RFC 27)."""
+        while self._doorkeeper.poll(0):
+            version, request, _, _, _, mechanism, *proof = self._doorkeeper.recv_multipart()
+            is_known = (
+                mechanism == b"CURVE"
+                and self._admitted is not None
+                and hmac.compare_digest(b"".join(proof), self._admitted)
+            )
+            status = b"200" if is_known else b"400"
+            self._doorkeeper.send_multipart([version, request, status, b"", b"", b""])

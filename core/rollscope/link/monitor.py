@@ -1,0 +1,37 @@
+"""What ZeroMQ tells of a socket's connections."""
+
+import struct
+from collections.abc import Iterator
+
+import zmq
+
+# Plain numbers: arithmetic on the enums costs more than the system calls.
+READABLE, WRITABLE, NOBLOCK = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK)
+
+Socket = zmq.Socket[bytes]
+
+
+class Monitor:
+    """Make it before the socket binds or connects, and close it before the socket."""
+
+    def __init__(self, watched: Socket, events: int) -> None:
+        self._watched = watched
+        address = f"inproc://monitor-{watched.underlying}"
+        self.socket: Socket = watched.context.socket(zmq.PAIR)
+        # ZeroMQ's I/O thread blocks, with every connection on it, on an event that nobody takes.
+        self.socket.rcvhwm = 0
+        watched.monitor(address, events)
+        self.socket.connect(address)
+
+    def events(self) -> Iterator[tuple[int, bytes]]:
+        """Those that have come, each with its endpoint."""
+        while True:
+            try:
+                head, endpoint = self.socket.recv_multipart(NOBLOCK)
+            except zmq.Again:
+                return
+            yield struct.unpack_from("=H", head)[0], endpoint
+
+    def close(self) -> None:
+        self._watched.monitor(None, 0)
+        self.socket.close(linger=0)

@@ -1,0 +1,61 @@
+"""A receiver that keeps a copy of every run, and may relay them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rollscope.errors import LinkError
+from rollscope.link import copies
+from rollscope.link.address import Address, Tcp, parse
+from rollscope.link.messages import Hello
+from rollscope.link.receiver import Receiver, Replica
+from rollscope.link.relay import Relay
+
+
+class Recording:
+    """It records until closed. Raises LinkError for an address that cannot be used.
+
+    `announce` gets each run's name and the folder of its copy, once.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        listen: str | None,
+        relay: str | None,
+        announce: Callable[[str, Path], None],
+        report: Callable[[str], None],
+    ) -> None:
+        self._folder, self._announce = folder, announce
+        self._announced: set[Path] = set()
+        self.relayed_to = parse(relay) if relay else None
+        self._relay = Relay(self.relayed_to, folder, report) if self.relayed_to else None
+        try:
+            self.receiver = Receiver(listen, self._attach, report)
+        except LinkError:
+            if self._relay is not None:
+                self._relay.close()
+            raise
+        if self._relay is not None:
+            if any(_is_same(own, self.relayed_to) for own in self.receiver.addresses):
+                self.close()
+                raise LinkError(f"cannot relay to {self.relayed_to}: that is where this listens")
+            self._relay.start(self.receiver.send)
+
+    def close(self) -> None:
+        self.receiver.close()
+        if self._relay is not None:
+            self._relay.close()
+
+    def _attach(self, hello: Hello) -> Replica:
+        copy = copies.copy_for(self._folder, hello)
+        if copy.folder not in self._announced:
+            self._announced.add(copy.folder)
+            self._announce(hello.name, copy.folder)
+        return copy if self._relay is None else self._relay.through(copy, hello)
+
+
+def _is_same(own: Address, other: Address | None) -> bool:
+    if isinstance(own, Tcp) and isinstance(other, Tcp):
+        is_here = other.host == own.host or (other.is_loopback and own.on_this_host().is_loopback)
+        return is_here and (other.port, other.key) == (own.port, own.key)
+    return own == other

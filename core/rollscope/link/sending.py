@@ -1,0 +1,64 @@
+"""Sending runs that have ended to a receiver, as their trainers would have."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from rollscope.errors import LinkError, reason
+from rollscope.journal import folder
+from rollscope.link.address import Address, Tcp
+from rollscope.link.dialer import Dialer, turned_away
+from rollscope.link.forwarder import Forwarder
+from rollscope.link.outgoing import introduction, stored_segments
+
+_FIRST_ANSWER_SECONDS = 15.0
+_STALL_SECONDS = 120.0
+
+
+def offer_folder(forwarder: Forwarder, run_folder: Path) -> str:
+    """Returns why it could not be offered, if so."""
+    try:
+        segments = stored_segments(run_folder)
+    except OSError as error:
+        return reason(error)
+    if (start := folder.identify(run_folder)) is None:
+        return "the journal holds no run"
+    forwarder.offer(run_folder, introduction(start, run_folder), segments)
+    return ""
+
+
+def send_runs(
+    folders: Sequence[Path], address: Address, progress: Callable[[float], None]
+) -> dict[Path, str]:
+    """Returns the folders that did not arrive, with the cause. Raises LinkError if the link fails.
+
+    What has arrived by then is kept, so another call goes on from there.
+    """
+    outcomes: dict[Path, str] = {}
+
+    def refused(run_folder: Path, cause: str) -> None:
+        outcomes[run_folder] = f"{address} cannot take it: {cause}"
+        forwarder.drop(run_folder)
+
+    with closing(Forwarder(address, outcomes.__setitem__, refused)) as forwarder:
+        for run_folder in folders:
+            outcomes[run_folder] = offer_folder(forwarder, run_folder)
+        total = least = forwarder.missing
+        deadline = time.monotonic() + _FIRST_ANSWER_SECONDS
+        while len(forwarder):
+            forwarder.turn()
+            if (missing := forwarder.missing) < least:
+                least, deadline = missing, time.monotonic() + _STALL_SECONDS
+                progress(1 - missing / total)
+            elif time.monotonic() > deadline or (least == total and forwarder.dialer.is_in_vain):
+                raise LinkError(_failure(address, forwarder.dialer, has_begun=least < total))
+    return {run_folder: cause for run_folder, cause in outcomes.items() if cause}
+
+
+def _failure(address: Address, dialer: Dialer, has_begun: bool) -> str:
+    if has_begun:
+        return f"the link to {address} broke; run this again to send the rest"
+    if dialer.turned_away and isinstance(address, Tcp):
+        return turned_away(address)
+    return f"no receiver answers at {address}; open the app or start `rollscope record` there"

@@ -1,0 +1,28 @@
+"""A worker's report on its way to the run."""
+
+import msgspec
+
+from rollscope.link.messages import MAX_CHUNK
+from rollscope.run.roster import Vitals
+from rollscope.stats.report import Part
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Envelope(msgspec.Struct, array_like=True):
+    """The run answers it with its receipt."""
+
+    worker: str
+    source: str
+    number: int
+    parts: dict[str, Part]
+    vitals: Vitals | None = None
+
+    @property
+    def receipt(self) -> bytes:
+        return f"{self.source} {self.number}".encode()
+
+    def frames(self) -> list[bytes]:
+        """In pieces, because a listener takes no large frame: a stranger could send one too."""
+        data = _encode(self)
+        return [data[at : at + MAX_CHUNK] for at in range(0, len(data), MAX_CHUNK)]

@@ -1,0 +1,67 @@
+"""How a worker finds its run, from the same host or another."""
+
+import ipaddress
+import os
+import socket
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from rollscope.link.address import LOOPBACK, Address, Ipc, Tcp, has_unix_sockets
+
+_MOST_ADDRESSES = 8
+
+
+@dataclass(frozen=True)
+class Route:
+    """It travels inside a worker's handle. Its key is the run's own, and never the user's."""
+
+    life: str
+    place: str
+    near: Address | None  # for processes in the same place
+    far: tuple[Tcp, ...] = ()
+
+    def addresses(self) -> list[Address]:
+        """Those to try from this process."""
+        if self.near is not None and self.place == this_place():
+            return [self.near]
+        # A container may well share the socket's folder and nothing else.
+        is_possible = isinstance(self.near, Ipc) and has_unix_sockets()
+        return [*self.far, self.near] if self.near and is_possible else [*self.far]
+
+
+def this_place() -> str:
+    """Equal where the same sockets can be reached: one user, boot and container."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        spaces = (Path("/proc/self/ns", kind).readlink() for kind in ("net", "mnt"))
+        return f"{os.getuid()} {boot} {' '.join(map(str, spaces))}"
+    except (OSError, AttributeError):
+        return socket.gethostname()
+
+
+def ways_to(bound: Tcp) -> tuple[Tcp, ...]:
+    """Where others may reach a listener. Only they can tell which of its networks they share."""
+    if not bound.is_everywhere:
+        return (bound,)
+    hosts = host_addresses(bound.is_ipv6)[:_MOST_ADDRESSES] or [LOOPBACK]
+    return tuple(replace(bound, host=host) for host in hosts)
+
+
+def host_addresses(ipv6: bool) -> list[str]:
+    """This host's, other than loopback and link-local ones, as they stand in a URL."""
+    family = socket.AF_INET6 if ipv6 else socket.AF_INET
+    try:
+        is_up = {name: stats.isup for name, stats in psutil.net_if_stats().items()}
+        interfaces = psutil.net_if_addrs()
+    except (psutil.Error, OSError):
+        return []
+    found = (
+        ipaddress.ip_address(entry.address.partition("%")[0])
+        for name, entries in interfaces.items()
+        for entry in entries
+        if entry.family == family and is_up.get(name, True)
+    )
+    usable = (ip for ip in found if not (ip.is_loopback or ip.is_link_local))
+    return [f"[{ip}]" if ipv6 else str(ip) for ip in usable]
