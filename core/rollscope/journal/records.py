@@ -17,9 +17,9 @@ def now() -> int:
     return time.time_ns() // 1_000
 
 
-def believed(micros: int) -> int:
+def believed(micros: float) -> int:
     """0, which stands for no time, where a clock cannot have shown that."""
-    return micros if 0 < micros < LAST_TIME else 0
+    return int(micros) if 0 < micros < LAST_TIME else 0
 
 
 class _Record(msgspec.Struct, array_like=True):

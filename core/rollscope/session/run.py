@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.arrays import Floats
 from rollscope.journal.records import KeyInfo
 from rollscope.media.item import Media
@@ -81,7 +82,7 @@ class LoadedRun:
     def __init__(self, uid: str, name: str, source: Path | None) -> None:
         self.uid = uid
         self.id = uid
-        self.name = name
+        self.name = name[: limits.KEY_CHARACTERS]
         self.source = source
         self.step: int | None = None  # of the newest publish
         self.started = self.updated = 0.0  # seconds since 1970

@@ -12,7 +12,8 @@ import time
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import platformdirs
@@ -24,15 +25,24 @@ from rollscope.notices import Notices
 from rollscope.session.series import Series, compact
 
 _RETRY_SECONDS = 30.0
+_MOST_AT_ONCE = 1 << 30  # past 2 GB, a read comes back short on Linux and fails on macOS
 _FILE_BYTES = 256 << 20  # a file lasts until nothing in it is wanted, so there are several
+
+
+def _folder() -> Path:
+    # Not the folder for temporary files, which is often in memory itself.
+    return platformdirs.user_cache_path("rollscope", appauthor=False)
+
+
+def nameless_file(buffering: int = -1) -> IO[bytes]:
+    """Raises OSError."""
+    _folder().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=_folder(), buffering=buffering)
 
 
 class _File:
     def __init__(self) -> None:
-        # Not the folder for temporary files, which is often in memory itself.
-        folder = platformdirs.user_cache_path("rollscope", appauthor=False)
-        folder.mkdir(parents=True, exist_ok=True)
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._file = nameless_file(buffering=0)
         weakref.finalize(self, self._file.close).atexit = False
         self._lock = threading.Lock()
         self.pid, self.size = os.getpid(), 0
@@ -46,6 +56,9 @@ class _File:
         return partial(self._read, offset, len(data))
 
     def _read(self, offset: int, size: int) -> bytes:
+        if size > _MOST_AT_ONCE:
+            starts, end = range(offset, offset + size, _MOST_AT_ONCE), offset + size
+            return b"".join(self._read(at, min(_MOST_AT_ONCE, end - at)) for at in starts)
         try:
             if hasattr(os, "pread"):  # a forked child shares the file's position
                 return os.pread(self._file.fileno(), size, offset)
@@ -74,7 +87,7 @@ def put(data: bytes) -> Callable[[], bytes] | None:
         return file.append(data)
     except OSError as error:
         _retry_at = time.monotonic() + _RETRY_SECONDS
-        folder = platformdirs.user_cache_path("rollscope", appauthor=False)
+        folder = _folder()
         _notices.warn(
             folder, f"cannot write in {folder}: {reason(error)}. What is open stays in memory"
         )

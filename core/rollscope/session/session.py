@@ -62,8 +62,7 @@ class Session:
         names = table.unique_names(runs)
         blocks = (table.read_block(runs, *block) for block in table.blocks(runs))
         batches = [b for k in blocks for b in table.to_batches(k, runs[k.run], names[k.run])]
-        plain = [f.with_type(getattr(f.type, "value_type", f.type)) for f in table.SCHEMA]
-        return pa.Table.from_batches(batches, table.SCHEMA).cast(pa.schema(plain))
+        return pa.Table.from_batches(batches, table.SCHEMA).cast(table.PLAIN_SCHEMA)
 
     # The rest serves the app and the commands, and is not public.
 
@@ -79,7 +78,7 @@ class Session:
             path.stat()
         except (OSError, ValueError) as error:
             raise LoadError(f"{path}: {reason(error)}") from error
-        if folder.segment_index(path.name) is not None:
+        if folder.segment_index(path.name) is not None and not path.is_dir():
             path = path.parent
         if path.is_dir():
             self._open_folder(path, progress, step)

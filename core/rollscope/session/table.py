@@ -7,9 +7,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from rollscope import decoding, limits
+from rollscope.journal.records import LAST_TIME
 from rollscope.media.item import Media
 from rollscope.session.run import Attached, Event, LoadedRun
 from rollscope.session.series import NO_TIME, Series, compact
+from rollscope.text import distinct, valid_text
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
 DETAILS = ("count", "min", "max", "std", "nonfinite")
@@ -30,6 +33,8 @@ SCHEMA = pa.schema(
         ("payload", pa.binary()),
     ]
 )
+PLAIN_SCHEMA = pa.schema([f.with_type(getattr(f.type, "value_type", f.type)) for f in SCHEMA])
+_BATCH_BYTES = 4 << 20  # of payloads; a binary column cannot hold over 2 GB
 
 
 class Block(NamedTuple):
@@ -50,15 +55,7 @@ class _EventPayload(msgspec.Struct):
 
 def unique_names(runs: Sequence[LoadedRun]) -> list[str]:
     """A name for each run that no other has: the second "ppo" is "ppo (2)"."""
-    taken = {run.name for run in runs}
-    names: dict[str, None] = {}
-    for run in runs:
-        name, number = run.name, 1
-        while name in names or (number > 1 and name in taken):
-            number += 1
-            name = f"{run.name} ({number})"
-        names[name] = None
-    return list(names)
+    return distinct([valid_text(run.name) for run in runs])
 
 
 def blocks(runs: Sequence[LoadedRun]) -> list[tuple[str, int, list[Event]]]:
@@ -106,12 +103,22 @@ def to_batches(block: Block, run: LoadedRun, name: str) -> Iterator[pa.RecordBat
     events = [
         (e.kind, e.segment, e.step, round(e.time * 1e6), _encode_event(e)) for e in block.events
     ]
-    if rows := [*block.attachments, *events]:
+    for rows in _in_parts([*block.attachments, *events]):
         *columns, payloads = zip(*rows, strict=True)
         yield batch(*columns, payload=payloads)
     for item in block.media:  # one at a time, because together they may not fit in memory
         payload = [item._payload()]
         yield batch(item.kind, [item._segment], [item.step], [item._micros], payload=payload)
+
+
+def _in_parts(rows: list[Any]) -> Iterator[list[Any]]:
+    """Each row ends in its payload."""
+    first = size = 0
+    for past, row in enumerate(rows, 1):
+        size += len(row[-1])
+        if size >= _BATCH_BYTES or past == len(rows):
+            yield rows[first:past]
+            first, size = past, 0
 
 
 def to_series(rows: pa.Table, like: Sequence[Any] = (None, None)) -> Series:
@@ -123,19 +130,30 @@ def to_series(rows: pa.Table, like: Sequence[Any] = (None, None)) -> Series:
     if "count" in rows.column_names and rows["count"].null_count < len(rows):
         details = np.column_stack([_numbers(rows, name, np.nan) for name in DETAILS])
         details = details.astype(np.float64, copy=False)
-    found = _numbers(rows, "step", 0), _numbers(rows, "time", NO_TIME)
+    found = _numbers(rows, "step", 0), _times(rows)
     step, micros = (
         known if np.array_equal(known, own) else own for known, own in zip(like, found, strict=True)
     )
-    value, segment = _numbers(rows, "value", np.nan), _numbers(rows, "segment", 1)
-    return compact(Series(step, value, micros, segment, details))
+    return compact(Series(step, _numbers(rows, "value", np.nan), micros, _segments(rows), details))
+
+
+def _times(rows: pa.Table) -> Any:
+    micros = _numbers(rows, "time", NO_TIME)
+    if micros.view(np.uint64).max() >= LAST_TIME:  # or negative
+        return np.where(micros.view(np.uint64) < LAST_TIME, micros, NO_TIME)
+    return micros
+
+
+def _segments(rows: pa.Table) -> Any:
+    segment = _numbers(rows, "segment", 1)
+    if not 1 <= segment.min() <= segment.max() <= limits.SEGMENTS:
+        raise limits.OverLimit(f"segments are numbered from 1 to {limits.SEGMENTS:,}")
+    return segment
 
 
 def _numbers(rows: pa.Table, name: str, if_null: float) -> Any:
     """From the buffers, because `to_numpy` takes most of a second to import pandas."""
     column, wanted = rows[name], SCHEMA.field(name).type
-    if column.type != wanted:
-        raise TypeError(f'the column "{name}" holds {column.type}, not {wanted}')
     dtype = f"{'f' if pa.types.is_floating(wanted) else 'i'}{wanted.bit_width // 8}"
     parts = []
     for chunk in filter(len, column.chunks):
@@ -147,21 +165,34 @@ def _numbers(rows: pa.Table, name: str, if_null: float) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def to_heads(rows: pa.Table) -> list[tuple[str, int, int, int]]:
+def to_heads(rows: pa.Table) -> list[tuple[str, int, int | None, int]]:
     """The kind, segment, step and microseconds of each row."""
-    columns = (rows["kind"], rows["segment"], rows["step"], rows["time"].cast(pa.int64()))
-    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+    kinds: list[str] = []
+    for chunk in rows["kind"].chunks:
+        # Each text is made once, however many rows have it.
+        places = chunk.indices.to_pylist()
+        names = {
+            place: chunk.dictionary[place].as_py()[: limits.KEY_CHARACTERS] for place in {*places}
+        }
+        kinds += map(names.__getitem__, places)
+    columns = _segments(rows).tolist(), rows["step"].to_pylist(), _times(rows).tolist()
+    return list(zip(kinds, *columns, strict=True))
 
 
 def to_attachments(rows: pa.Table) -> list[Attached]:
     pairs = zip(to_heads(rows), rows["payload"].to_pylist(), strict=True)
-    return [Attached(*head, payload) for head, payload in pairs]
+    return [
+        Attached(kind, segment, step or 0, micros, payload or b"")
+        for (kind, segment, step, micros), payload in pairs
+    ]
 
 
 def to_events(key: str, rows: pa.Table) -> list[Event]:
     events = []
-    for kind, segment, step, micros, payload in to_attachments(rows):
-        content = msgspec.msgpack.decode(payload, type=_EventPayload)
+    pairs = zip(to_heads(rows), rows["payload"].to_pylist(), strict=True)
+    for (kind, segment, step, micros), payload in pairs:
+        content = decoding.from_msgpack(payload, _EventPayload)
+        decoding.check_plain(content.data)
         events.append(Event(kind, step, micros / 1e6, key, content.text, content.data, segment))
     return events
 
