@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 
 from rollscope.redaction import without_keys
 
@@ -47,6 +48,10 @@ def size(count: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Collection[str], most: int) -> str:
+    return ", ".join(islice(names, most)) + (", …" if len(names) > most else "")
 
 
 def one_line(text: str) -> str:

@@ -96,7 +96,7 @@ def test_points_whose_arrays_disagree_are_named_and_skipped():
         file.write(
             frame(records.Points(bytes(8), bytes(8), b"\x09\0\0\0", bytes(4), bytes(8), b"", b""))
         )
-    with pytest.warns(RuntimeWarning, match="1 points could not be read"):
+    with pytest.warns(RuntimeWarning, match="1 point could not be read"):
         assert rollscope.load(path).runs[0]["y"].step.tolist() == [1, 2]
 
 

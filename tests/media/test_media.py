@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 
 import rollscope
-from rollscope.media import codec, encoder
+from rollscope import limits
+from rollscope.media import codec
 from rollscope.session import file, paged
 from rollscope.session.budget import Budget
 from tests.waiting import wait_until
@@ -130,7 +131,7 @@ def test_misuse_warns_and_training_goes_on(lenient, log, cause):
 
 
 def test_a_full_queue_drops_the_newest_and_says_so(held, monkeypatch):
-    monkeypatch.setattr(encoder, "QUEUE_BYTES", 2_500)
+    monkeypatch.setattr(limits, "PIXEL_BYTES", 2_500)
     with rollscope.init("ppo") as run:
         run.image("x", RGB, 0)
         run.image("x", RGB, 1)
@@ -154,7 +155,7 @@ def test_a_stuck_encoder_does_not_hold_up_the_end(held):
 
 
 def test_a_clip_too_large_for_a_record_is_dropped_and_says_so(monkeypatch):
-    monkeypatch.setattr(codec, "MOST_BYTES", 300)
+    monkeypatch.setattr(limits, "PICTURE_BYTES", 300)
     with pytest.warns(RuntimeWarning, match="when encoded"), rollscope.init("ppo") as run:
         run.video("x", [RGB] * 3)
     assert loaded().media_keys() == []

@@ -63,7 +63,7 @@ def export(
             f"{'-x' if name == 'x' else f'--{name}'} is for a figure, or for a .csv with --metric"
         )
     session, failures = open_paths(paths, step)
-    is_input = any(output.exists() and output.resolve() == p.resolve() for p in paths)
+    is_input = any(_is_same_file(output, path) for path in paths)
     if is_input and (failures or runs is not None):
         raise Failure("\n".join([*failures, f"{output} is an input too, so it was left as it is"]))
     if runs is not None:
@@ -73,6 +73,14 @@ def export(
         warn(problem)
     if failures:
         raise Failure("\n".join([*failures, f"{output} holds the rest"]))
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    """Not by name: on macOS and Windows, names that differ in letter case are one file."""
+    try:
+        return one.samefile(other)
+    except (OSError, ValueError):
+        return False
 
 
 def write(session: "Session", output: Path, options: dict[str, Any] | None = None) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollscope.text import one_line, readable
-from rollscope_app.cli.terminal import PATH, open_paths, step_option, warn
+from rollscope_app.cli.terminal import PATH, open_paths, say, step_option, warn
 
 if TYPE_CHECKING:
     from rollscope.session.run import Alert, LoadedRun
@@ -32,9 +32,9 @@ def info(path: Path, as_json: bool, step: str | None) -> None:
         run.alerts = Judge(run, thresholds).alerts()
     if as_json:
         facts = {"runs": [_facts(run) for run in session.runs], "problems": session.problems}
-        click.echo(json.dumps(_strict(facts), indent=2, default=repr))
+        say(json.dumps(_strict(facts), indent=2))
     else:
-        click.echo("\n\n".join("\n".join(map(one_line, _lines(run))) for run in session.runs))
+        say("\n\n".join("\n".join(map(one_line, _lines(run))) for run in session.runs))
     for problem in session.problems:
         warn(problem)
 
@@ -78,7 +78,7 @@ def _lines(run: "LoadedRun") -> list[str]:
     for key in run:
         if last := run.last(key):
             step, value = last
-            exact = value.is_integer() and abs(value) <= 2**53
+            exact = value.is_integer() and abs(value) < 2**53
             shown = f"{value:,.0f}" if exact else readable(value, 6)
             lines.append(f"  {key:<{width}}  {shown:>12}  at step {step:,}")
     advised = set()

@@ -1,5 +1,6 @@
 """What the commands share: messages, progress and options."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rollscope.errors import LoadError
-from rollscope.text import one_line
+from rollscope.text import one_line, safe_lines
 
 if TYPE_CHECKING:
     from rollscope.session.session import Progress, Session
@@ -23,7 +24,13 @@ class Failure(click.ClickException):
     """Ends the command with one message and no traceback."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("\n".join(map(one_line, message.split("\n"))))
+        super().__init__(safe_lines(message))
+
+
+def say(text: str) -> None:
+    """Print it whatever the output's encoding, which is not UTF-8 for a pipe on Windows."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    click.echo(safe_lines(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def warn(message: str) -> None:

@@ -13,10 +13,9 @@ import numpy as np
 
 from rollscope.analysis.axes import values_at
 from rollscope.analysis.curve import by_step
+from rollscope.limits import FORMULA_DEPTH, TYPED_CHARACTERS
 from rollscope.session.run import LoadedRun, Snapshot
 from rollscope.session.series import Series
-
-MOST_CHARACTERS, MOST_DEPTH = 500, 24
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -79,8 +78,8 @@ class Formula(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def parse(text: str) -> Formula:
     """Raises FormulaError."""
-    if len(text) > MOST_CHARACTERS:
-        raise FormulaError(f"a formula can have {MOST_CHARACTERS} characters at most")
+    if len(text) > TYPED_CHARACTERS:
+        raise FormulaError(f"a formula can have {TYPED_CHARACTERS} characters at most")
     parser = _Parser(text.strip())
     parser.sum(0)
     if parser.tokens:
@@ -118,8 +117,8 @@ class _Parser:
             self.program.append((2, _SIGNS[sign]))
 
     def _power(self, depth: int) -> None:
-        if depth > MOST_DEPTH:
-            raise FormulaError(f"a formula can nest {MOST_DEPTH} deep at most")
+        if depth > FORMULA_DEPTH:
+            raise FormulaError(f"a formula can nest {FORMULA_DEPTH} deep at most")
         if self._take("-"):
             self._power(depth + 1)
             self.program.append((1, np.negative))

@@ -10,8 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from rollscope.analysis.grouping import value_text
-
-MOST_CHARACTERS = 500
+from rollscope.limits import TYPED_CHARACTERS
 
 _TERM = re.compile(
     r"""(?P<no>-(?=\S))?(?:(?P<field>[\w./]+)\s*(?P<sign><=|>=|!=|==|=|<|>)\s*)?
@@ -71,8 +70,8 @@ class RunFilter(NamedTuple):
 @functools.lru_cache(maxsize=32)
 def parse_filter(text: str) -> RunFilter:
     """Raises FilterError."""
-    if len(text) > MOST_CHARACTERS:
-        raise FilterError(f"a filter can have {MOST_CHARACTERS} characters at most")
+    if len(text) > TYPED_CHARACTERS:
+        raise FilterError(f"a filter can have {TYPED_CHARACTERS} characters at most")
     terms = []
     for match in _TERM.finditer(text.casefold()):
         field, sign = match["field"] or "", match["sign"] or ""

@@ -17,7 +17,7 @@ _WITH_UNIT = re.compile(
     r"[-+]?\d[\d.,]*(?:e[-+]?\d+)?(?: ?(?:%|[mµn]?s|[kMG]B?)| [^\W\d]{1,8}(?:/s)?)"
 )
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
-_LONGEST = 100
+LONGEST = 100  # characters of a number in any form but the plain one
 
 
 class Ambiguous(ValueError):
@@ -50,7 +50,7 @@ def _readings(cell: str) -> dict[str, float]:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell can be read with alone."""
-    tidy = (_tidy(cell) for cell in cells if len(cell) < _LONGEST)
+    tidy = (_tidy(cell) for cell in cells if len(cell) < LONGEST)
     # A spreadsheet that uses commas may leave 1.5e-08 as it found it.
     readings = (_readings(cell) for cell in tidy if "e" not in cell or "," in cell)
     return {mark for found in readings if len(found) == 1 for mark in found}
@@ -58,7 +58,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def number(cell: str, marks: set[str]) -> float | None:
     """None for a cell that says it has no value. Raises ValueError, which may be Ambiguous."""
-    if len(cell) >= _LONGEST:
+    if len(cell) >= LONGEST:
         return float(cell)
     cell = _tidy(cell)
     if cell in _MISSING:

@@ -6,7 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from rollscope import decoding, limits
 from rollscope.importers.tail import head
+from rollscope.text import valid_text
 
 # Tune, ML-Agents, Lightning, Spinning Up, and common habits.
 NAMES = (
@@ -25,9 +29,9 @@ _WORDS = {"True": True, "False": False, "None": None}
 def read(path: Path) -> tuple[dict[str, Any], list[str]]:
     """The config as plain data, and what was wrong with the file."""
     if path.suffix == ".json":  # far quicker, which counts in a folder of a thousand trials
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(data := json.loads(head(path, 1 << 20)), dict):
-                return plain(data), []
+        with contextlib.suppress(ValueError):
+            if isinstance(data := from_json(head(path, 1 << 20).decode("utf-8-sig")), dict):
+                return data, []
     from rollscope.config import ConfigError
     from rollscope.config._document import Document
 
@@ -35,6 +39,21 @@ def read(path: Path) -> tuple[dict[str, Any], list[str]]:
         return plain(Document.open(path).data), []
     except ConfigError as error:
         return {}, [f"{error}; the run is shown without this config"]
+
+
+def from_json(text: str) -> Any:
+    """As plain data. Raises ValueError."""
+    decoding.check_json(text.encode())
+    return plain(json.loads(text))
+
+
+def fault_of(config: dict[str, Any]) -> str:
+    """Why a session file could not hold it, if so."""
+    try:
+        decoding.check_msgpack(msgspec.msgpack.encode({"text": "", "data": config}))
+    except limits.OverLimit as error:
+        return str(error)
+    return ""
 
 
 def plain(value: Any) -> Any:
@@ -48,11 +67,6 @@ def plain(value: Any) -> Any:
     return valid_text(str(value))
 
 
-def valid_text(text: str) -> str:
-    """Without the lone surrogates that JSON escapes and file names can bring."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def from_text(tag: str, text: str) -> dict[str, Any]:
     """CleanRL's table of hyperparameters, or the JSON of our own TensorBoardWriter."""
     if tag == "hyperparameters" and text.startswith("|param|value|"):
@@ -63,6 +77,6 @@ def from_text(tag: str, text: str) -> dict[str, Any]:
 
 def _typed(text: str) -> Any:
     try:
-        return plain(json.loads(text))
-    except (ValueError, RecursionError):
+        return from_json(text)
+    except ValueError:
         return _WORDS.get(text, text)

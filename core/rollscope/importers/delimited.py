@@ -1,7 +1,6 @@
 """CSV, TSV and their kin, as trainers write them and as spreadsheets save them again."""
 
 import contextlib
-import json
 import re
 from collections.abc import Sequence
 from itertools import chain, compress
@@ -13,7 +12,7 @@ from rollscope.importers.rows import Column, Rows
 from rollscope.importers.table_format import NotATable, TableFormat
 
 NO_TABLE = "no row of column names with numbers below it was found"
-_TITLE_LINES = 200
+_TITLE_LINES, _TITLE_CHARACTERS = 200, 4 << 20
 _BULK = 1 << 18  # characters from which Arrow repays the time that it takes to import
 _END = "\uffff"  # a line of its own after the text, unless an open quote swallows it
 _COMMA_NUMBER = re.compile(r"\s*[-+\u2212(]?[\d.\s']*,[\d.,]+(?:[eE][-+]?\d+)?[-)]?\s*")
@@ -25,6 +24,7 @@ class Delimited(TableFormat):
         super().__init__()
         self._separator = ","
         self._header: list[str] = []
+        self._names: list[str] = []  # of its columns
         self._shortest_ending = 0  # of the cells in the last column
         self._rows_taken = 0
 
@@ -84,14 +84,16 @@ class Delimited(TableFormat):
                 self._read_monitor_line(match[1])
                 top[at] = "\n"
         found = header.find(top)
-        if found is None and len(lines) > _TITLE_LINES:
+        is_long = len(lines) > 2 and sum(map(len, top)) > _TITLE_CHARACTERS
+        if found is None and (len(lines) > _TITLE_LINES or is_long):
             raise NotATable(NO_TABLE)
         if found is not None:
             self._separator = found.separator
             self._header = [found.cells[0].removeprefix("# "), *found.cells[1:]]
+            self._names = header.names(self._header)
             above = header.reader(top[: found.lines - 1], found.separator)
             for row in above:
-                if 2 * sum(map(cells.is_number, row)) > len(found.cells) == len(row):
+                if len(row) == len(found.cells) < 2 * sum(map(cells.is_number, row)):
                     cause = "this row of numbers lies above the column names, and was left out"
                     self.faults.add("above", above.line_num, cause)
         return found
@@ -100,15 +102,19 @@ class Delimited(TableFormat):
         # A spreadsheet splits the line at its commas, and quotes the parts.
         if start := re.search(r't_start"*:\s*(\d+(?:\.\d+)?)', text, re.IGNORECASE):
             self.start_time = float(start[1])
-        with contextlib.suppress(ValueError, RecursionError):
-            self.config = configs.plain(json.loads(text))
+        with contextlib.suppress(ValueError):
+            self.config = configs.from_json(text)
             self.config.pop("t_start", None)
 
     def _fitted(self, row: list[str], line: int) -> list[str]:
         """The row at the header's width, or nothing if it is not a row of data."""
         own, width = header.trimmed(row), len(self._header)
         is_remark = bool(own) and own[0].startswith(("#", "```"))
-        if not own or own == self._header or (is_remark and not any(map(cells.is_number, own))):
+        if (
+            not own
+            or own == self._header
+            or (is_remark and not any(map(cells.is_number, own[:width])))
+        ):
             return []
         if len(own) <= width <= len(row):
             return row[:width]
@@ -125,7 +131,7 @@ class Delimited(TableFormat):
 
     def _in_bulk(self, lines: list[str]) -> Rows | None:
         """The quickest way, for lines of nothing but plain numbers and empty cells."""
-        names, text = header.names(self._header), "".join(lines)
+        names, text = self._names, "".join(lines)
         is_special = columns.key_columns(names) or columns.labels_among(names)
         if is_special or "," in self._marks or self._separator == " " or '"' in text:
             return None
@@ -153,7 +159,7 @@ class Delimited(TableFormat):
         return rows
 
     def _rows(self, table: list[list[str]], lines: list[int]) -> Rows:
-        texts = dict(zip(header.names(self._header), zip(*table, strict=True), strict=True))
+        texts = dict(zip(self._names, zip(*table, strict=True), strict=True))
         rows = Rows(np.array(lines, np.int64))
         self._note_endings([row[-1] for row in table])
         if keys := columns.key_columns(texts):
@@ -164,7 +170,7 @@ class Delimited(TableFormat):
             del texts[name]
         plain = {name: _plain_numbers(own) for name, own in texts.items()}
         odd = chain.from_iterable(texts[name] for name in texts if plain[name] is None)
-        if any(map(_COMMA_NUMBER.fullmatch, odd)):
+        if any(_COMMA_NUMBER.fullmatch(cell) for cell in odd if len(cell) < cells.LONGEST):
             self._marks |= cells.decimal_marks(set(chain.from_iterable(texts.values())))
         for name, column in plain.items():
             if column is None or ("," in self._marks and "." in "".join(texts[name])):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from rollscope import limits
 from rollscope.arrays import Floats, Ints
 from rollscope.importers import summaries
 from rollscope.importers.messages import Event
@@ -65,6 +66,11 @@ class EventFile:
                 f"damaged at byte {framing.first_damage:,}: {plural(framing.damaged, 'byte')} "
                 "could not be read, and the rest was"
             )
+        if framing.too_large:
+            found.append(
+                f"{plural(framing.too_large, 'record')} of over {limits.RECORD_BYTES:,} bytes "
+                "went unread"
+            )
         if framing.waiting and not is_growing and (self.has_records or not framing.damaged):
             found.append("the last record is cut off, and was left out")
         if self._unparsed:
@@ -120,6 +126,7 @@ class EventFile:
 
     def _take(self, event: Any, number: int, rows: list[Any], batch: Batch) -> None:
         step, time, values = event.step, event.wall_time, event.summary.value
+        limits.check(len(values), limits.KEYS, "values")
         self._saw(time, time if values else 0.0)
         for value in values:
             tag, plugin = value.tag or value.node_name, self._plugin(value)

@@ -1,15 +1,18 @@
 """The event files of one run: resumes one after another, and writers side by side."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.errors import reason
 from rollscope.importers import configs
 from rollscope.importers.event_file import Batch, EventFile, opening_time
 from rollscope.importers.log import Log, to_micros
 from rollscope.importers.tail import Advance, Rewritten
 from rollscope.session.run import Attached, Event
+from rollscope.text import valid_text
 
 
 class EventLog(Log):
@@ -20,6 +23,7 @@ class EventLog(Log):
         self._files: list[EventFile] = []
         self._segments: dict[EventFile, int] = {}
         self._resumed: set[int] = set()
+        self._texts_left_out = 0
 
     def read(self, advance: Advance) -> bool:
         new = sorted(self.paths[len(self._files) :], key=lambda path: (opening_time(path), path))
@@ -44,7 +48,13 @@ class EventLog(Log):
         return before != (self.bytes_read, [file.error for file in self._files])
 
     def problems(self, is_growing: bool) -> list[str]:
-        return [problem for file in self._files for problem in file.problems(is_growing)]
+        found = [problem for file in self._files for problem in file.problems(is_growing)]
+        if self._texts_left_out:
+            most, more = limits.LOGGED_TEXTS, self._texts_left_out
+            found.append(
+                f"{self.paths[0]}: a run has {most:,} texts at most; {more:,} were left out"
+            )
+        return found
 
     def _segments_overlap(self) -> bool:
         """Whether what looked like a resume has turned out to be a second writer."""
@@ -60,7 +70,8 @@ class EventLog(Log):
     def _segment(self, file: EventFile) -> int:
         if file not in self._segments:
             is_later = all(file.first_time >= other.last_time for other in self._segments)
-            self._segments[file] = max(self._segments.values(), default=0) + is_later
+            newest = max(self._segments.values(), default=0)
+            self._segments[file] = min(newest + is_later, limits.SEGMENTS)
         return self._segments[file]
 
     def _take(self, file: EventFile, batch: Batch) -> None:
@@ -72,13 +83,19 @@ class EventLog(Log):
             for tag, (step, time, value) in batch.scalars.items():
                 self._add(tag, segment, step, value, to_micros(time))
             for tag, at, when, values in batch.histograms:
-                payload = values.astype("<f8").tobytes()
-                item = Attached("distribution", segment, at, _micros(when), payload)
-                self.attached.setdefault(tag, []).append(item)
+                if self.quota.admits(tag):
+                    payload = values.astype("<f8").tobytes()
+                    item = Attached("distribution", segment, at, _micros(when), payload)
+                    self.attached.setdefault(tag, []).append(item)
+            config: dict[str, Any] = {}
             for tag, at, when, text in batch.texts:
-                self.events.append(Event("text", at, _micros(when) / 1e6, tag, text, None, segment))
-                self.config = self.config | configs.from_text(tag, text)
-            self.config = self.config | batch.hyperparameters
+                config |= configs.from_text(tag, text)
+                if len(self.events) >= limits.LOGGED_TEXTS:
+                    self._texts_left_out += 1
+                elif self.quota.admits(tag):
+                    seconds = _micros(when) / 1e6
+                    self.events.append(Event("text", at, seconds, tag, text, None, segment))
+            self.config = self.config | config | batch.hyperparameters
             self.unread |= batch.unread
 
     def _mark_resume(self, file: EventFile, segment: int, batch: Batch) -> None:
@@ -93,7 +110,8 @@ class EventLog(Log):
         if steps:
             self._resumed.add(segment)
             step, time = int(np.sort(steps)[(len(steps) - 1) // 2]), _micros(file.first_time) / 1e6
-            self.events.append(Event("resume", step, time, "", file.tail.path.name, None, segment))
+            name = valid_text(file.tail.path.name)
+            self.events.append(Event("resume", step, time, "", name, None, segment))
 
 
 def _micros(seconds: float) -> int:

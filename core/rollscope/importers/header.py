@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from rollscope import limits
 from rollscope.importers import cells, columns
+from rollscope.text import distinct
 
 _SEPARATORS = ",;\t| "
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _ROWS_OF_NUMBERS = 8  # enough to tell which separator is right
+_MOST_CELLS = 3 * limits.COLUMNS  # that are looked at for each separator
+_Row = tuple[list[str], int, int]  # its cells, how many are numbers, and its last line
 
 
 class Header(NamedTuple):
@@ -37,39 +41,44 @@ def trimmed(row: list[str]) -> list[str]:
 
 def names(header: list[str]) -> list[str]:
     """One for each cell, all different."""
-    found: dict[str, None] = {}
-    for number, cell in enumerate(header, 1):
-        first = name = cell.strip() or f"column {number}"
-        repeat = 1
-        while name in found:
-            repeat += 1
-            name = f"{first} ({repeat})"
-        found[name] = None
-    return list(found)
+    return distinct([cell.strip() or f"column {number}" for number, cell in enumerate(header, 1)])
 
 
 def find(lines: list[str]) -> Header | None:
-    """The header under which most cells are numbers."""
+    """The header under which most cells are numbers. Raises OverLimit for too many columns."""
     hint = _EXCEL_HINT.fullmatch(lines[0].strip("\n")) if lines else None
     separators = hint[1] if hint and hint[1] in _SEPARATORS else _SEPARATORS
-    best, most = None, 0.0
+    best, most, widest = None, 0.0, 0
     for separator in separators:
         # Spaces part columns only where nothing else does: they also follow commas.
         if separator == " " and best and len(best.cells) > 1:
             break
-        for score, header in _candidates(lines, separator):
+        rows, too_wide = _first_rows(lines, separator)
+        widest = max(widest, too_wide)
+        for score, header in _candidates(rows, separator):
             if score > most:
                 best, most = header, score
+    if best is None or len(best.cells) == 1:
+        limits.check(widest, limits.COLUMNS, "columns")
     return best
 
 
-def _candidates(lines: list[str], separator: str) -> Iterator[tuple[float, Header]]:
-    rows: list[tuple[list[str], int, int]] = []
-    parsed = reader(lines, separator)
+def _first_rows(lines: list[str], separator: str) -> tuple[list[_Row], int]:
+    """With the width of the row that ended the search by being too wide, or 0."""
+    rows: list[_Row] = []
+    parsed, seen, numeric = reader(lines, separator), 0, 0
     for row in parsed:
-        rows.append((row, sum(map(cells.is_number, row)), parsed.line_num))
-        if sum(2 * numbers > len(trimmed(r)) for r, numbers, _ in rows) >= _ROWS_OF_NUMBERS:
+        if len(row) > limits.COLUMNS:
+            return rows, len(row)
+        numbers = sum(map(cells.is_number, row))
+        rows.append((row, numbers, parsed.line_num))
+        seen, numeric = seen + len(row), numeric + (2 * numbers > len(trimmed(row)))
+        if numeric >= _ROWS_OF_NUMBERS or seen >= _MOST_CELLS:
             break
+    return rows, 0
+
+
+def _candidates(rows: list[_Row], separator: str) -> Iterator[tuple[float, Header]]:
     numbers_by_width = Counter[int]()
     for row, numbers, _ in rows:
         numbers_by_width[len(row)] += numbers

@@ -11,6 +11,7 @@ from rollscope.errors import LoadError
 from rollscope.importers import search
 from rollscope.importers.run import ImportedRun
 from rollscope.importers.tail import Advance, head
+from rollscope.text import listed
 
 if TYPE_CHECKING:
     from rollscope.session.session import Session
@@ -37,8 +38,8 @@ def _lacks_step(run: ImportedRun) -> str | None:
         return None
     if not (names := run.step_choices):
         return f'{run.source}: it has no table, so it keeps its own steps, not "{run.wanted_step}"'
-    listed = ", ".join(names[:_NAMED_COLUMNS]) + (", …" if names[_NAMED_COLUMNS:] else "")
-    return f'{run.source}: no column "{run.wanted_step}" to use as the step; there are {listed}'
+    others = listed(names, _NAMED_COLUMNS)
+    return f'{run.source}: no column "{run.wanted_step}" to use as the step; there are {others}'
 
 
 class Imports:

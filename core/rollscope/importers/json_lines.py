@@ -9,25 +9,32 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from rollscope import decoding, limits
 from rollscope.importers import cells, columns, configs
 from rollscope.importers.rows import Column, Rows
 from rollscope.importers.table_format import TableFormat
+from rollscope.limits import OverLimit
+from rollscope.session.key_quota import KeyQuota
+from rollscope.text import valid_text
 
 _LAST_COMMA = re.compile(r",\s*(?=[}\]]\s*$)")
 _REMARKS = ("//", "#", "```")
 _DOWNLOAD = ("Wall time", "Step", "Value")  # TensorBoard's JSON download has no names
+_Cells = dict[str, tuple[list[int], list[Any]]]  # for each name, its rows and their values
 
 
-def _parsed(text: str) -> Any:
-    """None if it is not JSON."""
+def _parsed(text: str, most_values: int = limits.VALUES) -> Any:
+    """None if it is not JSON. Raises OverLimit."""
+    data = text.encode()
+    decoding.check_json(data, most_values)
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
         pass
     for form in (text, _LAST_COMMA.sub("", text.rstrip().removesuffix(","))):
         try:
             return json.loads(form)  # it also reads the NaN and Infinity that Python writes
-        except (ValueError, RecursionError):
+        except ValueError:
             continue
     return None
 
@@ -35,16 +42,27 @@ def _parsed(text: str) -> Any:
 class JsonLines(TableFormat):
     def __init__(self, is_array: bool) -> None:
         super().__init__()
-        self._is_array = is_array
+        self.is_array = is_array
+        self._quota = KeyQuota()
+        if is_array:
+            self.longest_row = limits.JSON_ARRAY_CHARACTERS
+
+    def problems(self, path: object) -> list[str]:
+        return super().problems(path) + self._quota.problems(path)
 
     def take(self, text: str) -> tuple[Rows | None, str]:
-        if self._is_array:
+        if self.is_array:
             rows = self._array(text)
             return rows, "" if rows is not None else text
         records = []
         lines = text.split("\n")[:-1]
         for number, line in enumerate(lines, self.line):
-            if isinstance(record := _parsed(line), dict):
+            try:
+                record = _parsed(line) if line else None
+            except OverLimit as error:
+                self.faults.add("limit", number, f"this line was left out: {error}")
+                continue
+            if isinstance(record, dict):
                 records.append((number, record))
             elif line.strip() and not line.lstrip().startswith(_REMARKS):
                 self.faults.add("line", number, "this line is not a JSON object, and was left out")
@@ -52,13 +70,17 @@ class JsonLines(TableFormat):
         return self._rows(records) if records else None, ""
 
     def take_last(self, text: str) -> Rows | None:
-        if self._is_array:
+        if self.is_array:
             return self._array(text)
-        record = _parsed(text)
+        try:
+            record = _parsed(text)
+        except OverLimit as error:
+            self.faults.add("limit", self.line, f"this line was left out: {error}")
+            return Rows(np.empty(0, np.int64))
         return self._rows([(self.line, record)]) if isinstance(record, dict) else None
 
     def _array(self, text: str) -> Rows | None:
-        items = _parsed(text) if text.rstrip().endswith("]") else None
+        items = _parsed(text, limits.JSON_ARRAY_VALUES) if text.rstrip().endswith("]") else None
         if not isinstance(items, list):
             return None
         records = []
@@ -72,38 +94,45 @@ class JsonLines(TableFormat):
         return self._rows(records)
 
     def _rows(self, records: Iterable[tuple[int, dict[str, Any]]]) -> Rows:
-        found: dict[str, tuple[list[int], list[Any]]] = {}
+        found: _Cells = {}
         lines = []
         config = None
         for row, (line, record) in enumerate(records):
             lines.append(line)
             if isinstance(record.get("config"), dict):  # Tune repeats it on every line
                 config = record.pop("config")
-            waiting = [("", record)]
-            for prefix, mapping in waiting:
-                for name, value in mapping.items():
-                    if type(value) is dict:
-                        waiting.append((f"{prefix}{name}/", value))
-                    elif value is not None:
-                        if (own := found.get(prefix + name)) is None:
-                            own = found[prefix + name] = [], []
-                        own[0].append(row)
-                        own[1].append(value)
+            self._flatten(record, "", row, found)
         if config is not None:
             self.config = configs.plain(config)
         rows = Rows(np.array(lines, np.int64))
         keys = columns.key_columns(found)
         if keys and all(len(found[name][0]) == len(lines) for name in keys):
             parts = zip(*(found.pop(name)[1] for name in keys), strict=True)
-            rows.keys = [configs.valid_text("/".join(map(str, own))) for own in parts]
+            rows.keys = ["/".join(map(_as_text, own)) for own in parts]
         labels = columns.labels_among(found)
         for raw_name, (places, values) in found.items():
-            name = configs.valid_text(raw_name)
+            name = valid_text(raw_name)
             if raw_name in labels:
                 self.names[name] = False
             else:
                 self._keep(rows, name, self._column(name, np.array(places), values, rows))
         return rows
+
+    def _flatten(self, record: dict[str, Any], prefix: str, row: int, found: _Cells) -> None:
+        nested = []
+        for name, value in record.items():
+            if type(value) is dict:
+                nested.append(name)
+            elif value is not None:
+                if (own := found.get(prefix + name)) is None:
+                    if not self._quota.admits(prefix + name):
+                        continue
+                    own = found[prefix + name] = [], []
+                own[0].append(row)
+                own[1].append(value)
+        for name in nested:
+            # Cut, because a long name would be copied for each name below it.
+            self._flatten(record[name], f"{prefix}{name}/"[: limits.KEY_CHARACTERS + 1], row, found)
 
     def _column(self, name: str, places: Any, values: list[Any], rows: Rows) -> Column:
         if set(map(type, values)) <= {float, int, bool}:
@@ -122,4 +151,4 @@ def _as_text(value: Any) -> str:
         return "[…]" if value else ""
     if isinstance(value, int) and value.bit_length() > 1023:
         return str(math.inf if value > 0 else -math.inf)
-    return configs.valid_text(str(value))
+    return valid_text(str(value))

@@ -8,6 +8,7 @@ import numpy as np
 
 from rollscope.arrays import Floats, Ints
 from rollscope.importers.tail import Advance
+from rollscope.session.key_quota import KeyQuota
 from rollscope.session.run import Attached, Event
 from rollscope.session.series import Series, Track
 
@@ -20,6 +21,7 @@ class Log:
         self.lock = lock
         self.paths: list[Path] = []
         self.tracks: dict[str, Track] = {}
+        self.quota = KeyQuota()
         self.attached: dict[str, list[Attached]] = {}
         self.events: list[Event] = []
         self.config: dict[str, Any] = {}
@@ -50,7 +52,7 @@ class Log:
         micros: Ints,
         details: Floats | None = None,
     ) -> None:
-        if not len(step):
+        if not len(step) or not self.quota.admits(key):
             return
         series = Series(step, value, micros, np.full(len(step), segment, np.int32), details)
         with self.lock:

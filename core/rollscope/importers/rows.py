@@ -72,13 +72,13 @@ class Faults:
 
     def add(self, kind: object, line: int, text: str, count: int = 1) -> None:
         line, text, before = self.found.get(kind, (line, text, 0))
-        self.found = {**self.found, kind: (line, text, before + count)}  # another thread reads it
+        self.found[kind] = line, text, before + count
 
     def described(self, path: object, unless: Sequence[object] = ()) -> list[str]:
         skipped = set(unless)
         return [
             f"{path}:{line}: {text}" + (f" (and {count - 1:,} more like it)" if count > 1 else "")
-            for kind, (line, text, count) in self.found.items()
+            for kind, (line, text, count) in self.found.copy().items()  # another thread adds
             if kind not in skipped
         ]
 

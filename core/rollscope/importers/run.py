@@ -16,10 +16,13 @@ from rollscope.importers.table_log import TableLog
 from rollscope.importers.tail import Advance, Rewritten, head
 from rollscope.importers.tfrecords import begins_with_record
 from rollscope.journal.records import KeyInfo
+from rollscope.session.key_quota import KeyQuota
 from rollscope.session.run import Event, LoadedRun
 from rollscope.session.series import NO_TIME, Track
+from rollscope.text import listed, valid_text
 
 _QUIET_SECONDS = 60.0, 900.0  # the least and most silence after which a run counts as over
+_NAMED = 500  # of the things that were not read
 
 
 def _unwatched(size: int) -> None:
@@ -30,13 +33,15 @@ class ImportedRun(LoadedRun):
     """`wanted_step` names the column to use as the step in the tables that have it."""
 
     def __init__(self, found: search.Found, wanted_step: str | None, uid: str = "") -> None:
-        super().__init__(uid or _uid(found), configs.valid_text(found.name), found.source)
+        super().__init__(uid or _uid(found), valid_text(found.name), found.source)
         self.id = self.name
         self.found, self.wanted_step = found, wanted_step
         self._reading = threading.Lock()
         self._logs: dict[str, Log] = {}
         self._known_files: set[Path] = set()
         self._names: dict[tuple[str, str], str] = {}  # for a log and its key
+        self._quota = KeyQuota()
+        self._config_fault = ""
         self._config_stamp: object = None
         self._file_config: dict[str, Any] = {}
         self._config_problems: list[str] = []
@@ -58,8 +63,13 @@ class ImportedRun(LoadedRun):
     @property
     def problems(self) -> list[str]:
         is_growing = self._was_seen_growing and self.is_live
-        found = [text for log in list(self._logs.values()) for text in log.problems(is_growing)]
-        return list(map(configs.valid_text, found + self._config_problems))
+        logs = list(self._logs.values())
+        found = [text for log in logs for text in log.problems(is_growing)]
+        found += [text for log in logs for text in log.quota.problems(log.paths[0])]
+        found += self._quota.problems(self.source)
+        if self._config_fault:
+            found.append(f"{self.source}: its config was left out: {self._config_fault}")
+        return list(map(valid_text, found + self._config_problems))
 
     @property
     def is_recognised(self) -> bool:
@@ -110,7 +120,7 @@ class ImportedRun(LoadedRun):
         is_alone = path == self.source
         if search.is_event_name(path.name) or (is_alone and begins_with_record(head(path, 12))):
             return "events" if is_alone or path.parent == self.source else "hparams"
-        name = configs.valid_text(path.name)
+        name = valid_text(path.name)
         if name.lower().endswith("monitor.csv"):  # numbered, for the environments of one run
             return re.sub(r"[0-9]+[._-]*", "", name)
         return name
@@ -190,19 +200,21 @@ class ImportedRun(LoadedRun):
                     is_same = all(_are_copies(track, rival) for rival in rivals)
                     name = self._names[log.label, key] = key if is_same else f"{log.label}/{key}"
                 rank = is_wanted, len(track.everything())
-                if name not in best or rank > best[name][0]:
+                if self._quota.admits(name) and (name not in best or rank > best[name][0]):
                     best[name] = rank, track
         return {name: track for name, (_, track) in best.items()}
 
     def _notes(self, logs: list[Log]) -> list[Event]:
         notes = []
         config = {name: value for log in logs for name, value in log.config.items()}
-        if config := self._file_config or config:
+        config = self._file_config or config
+        self._config_fault = configs.fault_of(config)
+        if config and not self._config_fault:
             notes.append(Event("config", None, self.started, data=config))
         for log in logs:
             lines = [f"steps: {log.step}"] if isinstance(log, TableLog) and log.step else []
             if log.unread:
-                lines.append(f"not read, as they are not numbers: {', '.join(log.unread)}")
+                lines.append(f"not read, as they are not numbers: {listed(log.unread, _NAMED)}")
             if lines:
                 notes.append(Event("import", None, self.started, log.label, "\n".join(lines)))
         return notes

@@ -1,6 +1,5 @@
 """The values in an event's summary: scalars, histograms, text and hyperparameters."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def scalar(value: Any, plugin: str) -> float | None:
         return float(value.simple_value)
     if kind == "tensor" and plugin in ("scalars", ""):
         found = numbers(value.tensor)
-        if len(found) == 1 == math.prod(dim.size for dim in value.tensor.tensor_shape.dim):
+        if len(found) == 1 and all(dim.size == 1 for dim in value.tensor.tensor_shape.dim):
             return float(found[0])
     return None
 

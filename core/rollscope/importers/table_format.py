@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.importers import cells, columns
 from rollscope.importers.rows import Column, Faults, Rows, quoted
 
@@ -20,14 +21,18 @@ class TableFormat:
         self.config: dict[str, Any] = {}
         self.start_time: float | None = None  # from a monitor file's first line
         self.names: dict[str, bool] = {}  # every column, and whether it has held a number
+        self.longest_row = limits.ROW_CHARACTERS  # of the text that may wait for its end
         self._marks: set[str] = set()
 
     def take(self, text: str) -> tuple[Rows | None, str]:
-        """The rows in whole lines of text, and the text that must wait. Raises NotATable."""
+        """The rows in whole lines of text, and the text that must wait.
+
+        Raises NotATable or OverLimit.
+        """
         raise NotImplementedError
 
     def take_last(self, text: str) -> Rows | None:
-        """The row in a last line that has no line end, if it is whole. Raises NotATable."""
+        """The row in a last line that has no line end, if it is whole. Raises as `take`."""
         raise NotImplementedError
 
     def problems(self, path: object) -> list[str]:

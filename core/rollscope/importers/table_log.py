@@ -11,6 +11,7 @@ from rollscope.importers.log import Log, to_micros
 from rollscope.importers.rows import Faults, Rows, joined, quoted
 from rollscope.importers.tail import Advance, Rewritten
 from rollscope.importers.text_file import TextFile
+from rollscope.session.key_quota import KeyQuota
 
 SUM_OF_LENGTHS = "(sum of l)"
 _EARLY_ROWS = 50  # until there are more, each new row may change which column is the step
@@ -31,7 +32,7 @@ class TableLog(Log):
 
     def _start_over(self) -> None:
         self.tracks, self.first_time, self.last_time = {}, 0.0, 0.0
-        self._faults = Faults()
+        self._faults, self.quota = Faults(), KeyQuota()
         self._rows_taken = 0
         self._length_sum = 0.0
         self._origin: float | None = None

@@ -7,12 +7,15 @@ import re
 import time
 from pathlib import Path
 
+from rollscope import limits
 from rollscope.errors import reason
 from rollscope.importers.delimited import NO_TABLE, Delimited
 from rollscope.importers.json_lines import JsonLines
 from rollscope.importers.rows import Rows, joined
 from rollscope.importers.table_format import NotATable, TableFormat
 from rollscope.importers.tail import Advance, Rewritten, Tail
+from rollscope.limits import OverLimit
+from rollscope.text import plural
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -49,6 +52,7 @@ class TextFile:
         self._decoder: io.IncrementalNewlineDecoder | None = None
         self._refusal = ""
         self._waiting = ""
+        self._is_in_long_line = False
         self._last_tried = -1  # the file's size when its unended last line was tried
         self._took_unended = False
         self._grew_at = time.monotonic() if has_just_changed else -math.inf
@@ -66,7 +70,7 @@ class TextFile:
                 self._grew_at = time.monotonic()
             parts.append(self._take_unended())
             self.error = ""
-        except NotATable as refusal:
+        except (NotATable, OverLimit) as refusal:
             self._refusal, self._waiting = str(refusal), ""
         except OSError as error:
             is_gone = isinstance(error, FileNotFoundError) and had
@@ -105,7 +109,29 @@ class TextFile:
             if not text.startswith("\n"):  # the row that looked whole was not
                 raise Rewritten
             self._took_unended = False
+        if self._is_in_long_line:
+            _, line_end, text = text.partition("\n")
+            self._is_in_long_line, text = not line_end, line_end + text
         self._waiting += text
+        rows = self._take_lines() if "\n" in text or self.format is None else None
+        if len(self._waiting) > (self.format.longest_row if self.format else limits.ROW_CHARACTERS):
+            self._drop_long_row()
+        return rows
+
+    def _drop_long_row(self) -> None:
+        form = self.format
+        if isinstance(form, JsonLines) and form.is_array:
+            cause = f"a JSON array has {form.longest_row:,} characters at most"
+            raise NotATable(f"{cause}; save it with one row to a line")
+        cause = f"a row has {limits.ROW_CHARACTERS:,} characters at most"
+        if form is None or (isinstance(form, Delimited) and not form.has_header):
+            raise NotATable(f"{NO_TABLE}; {cause}")
+        lines = self._waiting.count("\n")
+        form.faults.add("long", form.line, f"{cause}, so {plural(lines + 1, 'line')} went unread")
+        form.line += lines
+        self._waiting, self._is_in_long_line = "", not self._waiting.endswith("\n")
+
+    def _take_lines(self) -> Rows | None:
         if self.format is None:
             if not (first := _FIRST_WORD.search(self._waiting)) or self._waiting.strip() == "[":
                 return None

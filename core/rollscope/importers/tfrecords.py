@@ -7,10 +7,12 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
+from rollscope import limits
 from rollscope.arrays import Ints
 
 HEAD, FOOT = 12, 4
 PADDING = 64  # zeros after the data, so that looking ahead in bulk needs no bounds checks
+_MOST_OVERLAP = 4  # times that the same bytes are summed, however many false headers claim them
 
 
 class Records(NamedTuple):
@@ -59,6 +61,12 @@ def _headers(data: bytes, size: int) -> tuple[Ints, Ints]:
     return at[good], at[good] + length[good] + (HEAD + FOOT)
 
 
+def _outermost(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """A record's contents may themselves look like records."""
+    outer = start > np.maximum.accumulate(np.concatenate([[0], end]))[:-1]
+    return start[outer], end[outer]
+
+
 def begins_with_record(data: bytes) -> bool:
     return bool(len(_headers(data[:HEAD] + bytes(PADDING), min(len(data), HEAD))[0]))
 
@@ -70,11 +78,16 @@ class Framing:
         self.damaged = 0  # bytes
         self.first_damage = 0  # offset in the file
         self.waiting = 0  # bytes that do not yet make a record
+        self.too_large = 0  # records
+        self._unwanted = 0  # bytes still to come of such a record
         self._parts: list[bytes] = []
         self._needed = 0
         self._offset = 0
 
     def feed(self, chunk: bytes) -> Records:
+        if passed := min(self._unwanted, len(chunk)):
+            self._unwanted, self._offset = self._unwanted - passed, self._offset + passed
+            chunk = chunk[passed:]
         self._parts.append(chunk)
         self.waiting += len(chunk)
         if self.waiting < self._needed:  # a video, say, that spans many chunks
@@ -83,13 +96,12 @@ class Framing:
         at, past = _headers(data, size)
         whole = past <= size
         start, end = at[whole] + HEAD, past[whole] - FOOT
+        if (end - start).sum() > _MOST_OVERLAP * size:
+            start, end = _outermost(start, end)
         crc = google_crc32c.value
         found = [crc(data[a:b]) for a, b in zip(start.tolist(), end.tolist(), strict=True)]
         good = _masked(np.array(found, np.uint32)) == at_every_byte(data, "<u4")[end]
-        start, end = start[good], end[good]
-        # A record's contents may themselves look like records.
-        outer = start > np.maximum.accumulate(np.concatenate([[0], end]))[:-1]
-        start, end = start[outer], end[outer]
+        start, end = _outermost(start[good], end[good])
 
         reached = int(end[-1]) + FOOT if len(end) else 0
         if len(unfinished := np.flatnonzero(~whole & (at >= reached))):
@@ -100,6 +112,9 @@ class Framing:
             if len(past) and past[-1] > reached:  # the last record is whole, but damaged
                 used = max(used, int(past[-1]))
         self._note_gaps(np.concatenate([[0], end + FOOT]), np.concatenate([start - HEAD, [used]]))
+        if self._needed > HEAD + limits.RECORD_BYTES + FOOT:
+            self.too_large += 1
+            self._unwanted, self._needed, used = self._needed - (size - used), 0, size
         self._parts, self.waiting = [data[used:size]], size - used
         self._offset += used
         return Records(data, start, end)

@@ -10,18 +10,20 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from rollscope.media.pixels import MOST_FRAMES, MOST_SIDE, Pixels
+from rollscope import limits
+from rollscope.decoding import from_msgpack
+from rollscope.media.pixels import Pixels
 
 KINDS = ("image", "video")
-MOST_BYTES = 30 << 20  # below the journal's limit for a record
 LEAST_FPS, MOST_FPS = 0.1, 1_000.0
 
 _EXACT_PIXELS = 128 * 128  # frames this small are grids and observations, which JPEG would smear
+_MOST_SCANS = 64  # of a JPEG file; each takes a pass over the picture, and ten is a lot
 
 
 class Clip(msgspec.Struct, array_like=True):
     fps: Annotated[float, msgspec.Meta(ge=LEAST_FPS, le=MOST_FPS)]
-    frames: Annotated[list[bytes], msgspec.Meta(min_length=1, max_length=MOST_FRAMES)]
+    frames: Annotated[list[bytes], msgspec.Meta(min_length=1, max_length=limits.CLIP_FRAMES)]
 
 
 def load_pillow() -> None:
@@ -44,9 +46,10 @@ def encode(kind: str, frames: Pixels, fps: float) -> bytes:
         file = io.BytesIO()
         Image.fromarray(frame[..., 0] if channels == 1 else frame).save(file, **options)
         files.append(file.getvalue())
-        if (size := size + len(files[-1])) > MOST_BYTES:
+        if (size := size + len(files[-1])) > limits.PICTURE_BYTES:
             raise ValueError(
-                f"it takes over {MOST_BYTES >> 20} MB when encoded; log fewer or smaller frames"
+                f"it takes over {limits.PICTURE_BYTES >> 20} MB when encoded; "
+                "log fewer or smaller frames"
             )
     return files[0] if kind == "image" else msgspec.msgpack.encode(Clip(fps, files))
 
@@ -56,8 +59,8 @@ def unpack(kind: str, payload: bytes) -> Clip:
     if kind == "image":
         return Clip(1.0, [payload])
     try:
-        return msgspec.msgpack.decode(payload, type=Clip)
-    except (msgspec.MsgspecError, RecursionError) as error:
+        return from_msgpack(payload, Clip)
+    except ValueError as error:
         raise ValueError(f"it is not a clip: {error}") from error
 
 
@@ -68,14 +71,25 @@ def decode(file: bytes) -> Pixels:
     # Not `Image.open`, which would try every other decoder that Pillow has.
     is_png = file.startswith(b"\x89PNG")
     reader = PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile
+    if not is_png:
+        limits.check(file.count(b"\xff\xda"), _MOST_SCANS, "scans")
+    elif _is_animated(file):  # some versions of Pillow make its canvas before we see its size
+        raise ValueError("it is an animated PNG, which rollscope never records")
     try:
         with reader(io.BytesIO(file)) as image:
-            if max(image.size) > MOST_SIDE:
-                size = f"{image.width}×{image.height}"
-                raise ValueError(f"it is {size}, and the limit is {MOST_SIDE:,} pixels a side")
+            if max(image.size) > limits.PICTURE_SIDE:
+                size, most = f"{image.width}×{image.height}", limits.PICTURE_SIDE
+                raise ValueError(f"it is {size}, and the limit is {most:,} pixels a side")
             plain = image if image.mode in ("L", "RGB", "RGBA") else image.convert("RGBA")
             return np.asarray(plain).reshape(image.height, image.width, -1)
     except ValueError:
         raise
     except Exception as error:  # Pillow has many kinds of error for a damaged file
         raise ValueError(f"it is damaged: {error}") from error
+
+
+def _is_animated(png: bytes) -> bool:
+    at = 8
+    while (kind := png[at + 4 : at + 8]) not in (b"IDAT", b"acTL", b""):
+        at += 12 + int.from_bytes(png[at : at + 4], "big")
+    return kind == b"acTL"

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rollscope import limits
 from rollscope.journal.records import Attachment, Note, now
 from rollscope.journal.writer import SegmentWriter
 from rollscope.media import codec, pixels
 from rollscope.notices import Notices
 
-QUEUE_BYTES = 512 << 20
 _OVERHEAD = 1_000  # bytes for each entry, so that tiny images are bounded too
 
 
@@ -42,16 +42,16 @@ class Encoder:
     def take(self, kind: str, key: str, value: Any, step: int, fps: Any = 1.0) -> None:
         """Copy the pixels, and return. Raises TypeError or ValueError for what is no picture."""
         if not (isinstance(fps, numbers.Real) and codec.LEAST_FPS <= float(fps) <= codec.MOST_FPS):
-            limits = f"{codec.LEAST_FPS:g} to {codec.MOST_FPS:,g}"
-            raise ValueError(f"fps is a number from {limits}, not {fps!r:.50}")
+            allowed = f"{codec.LEAST_FPS:g} to {codec.MOST_FPS:,g}"
+            raise ValueError(f"fps is a number from {allowed}, not {fps!r:.50}")
         frames = pixels.frames_of(value, is_clip=kind == "video")
         size = sum(frame.nbytes for frame in frames) + _OVERHEAD
-        if size > QUEUE_BYTES:
+        if size > limits.PIXEL_BYTES:
             raise ValueError(
-                f"its pixels take {size >> 20:,} MB, and the limit is {QUEUE_BYTES >> 20} MB; "
-                "log fewer or smaller frames"
+                f"its pixels take {size >> 20:,} MB, and the limit is "
+                f"{limits.PIXEL_BYTES >> 20} MB; log fewer or smaller frames"
             )
-        if self._bytes + size > QUEUE_BYTES:
+        if self._bytes + size > limits.PIXEL_BYTES:
             cause = "pictures are logged faster than they can be encoded; log them less often"
             self._dropped(kind, key, step, cause)
             return

@@ -9,10 +9,10 @@ import numpy as np
 
 from rollscope.errors import LoadError
 from rollscope.files import replacing
+from rollscope.limits import DECODED_CLIP_BYTES
 from rollscope.media import codec
 from rollscope.media.pixels import Pixels
 
-_MOST_DECODED = 2 << 30  # bytes
 _FORMATS = {".png": "PNG", ".gif": "GIF", ".webp": "WEBP"}
 
 
@@ -79,8 +79,8 @@ class Media:
 
     def _frames(self, clip: codec.Clip) -> Pixels:
         first = self._frame(clip.frames[0])
-        if first.nbytes * len(clip.frames) > _MOST_DECODED:
-            raise self._unreadable(f"its frames would take over {_MOST_DECODED >> 30} GB")
+        if first.nbytes * len(clip.frames) > DECODED_CLIP_BYTES:
+            raise self._unreadable(f"its frames would take over {DECODED_CLIP_BYTES >> 30} GB")
         frames = np.empty((len(clip.frames), *first.shape), np.uint8)
         for number, file in enumerate(clip.frames):
             frame = self._frame(file) if number else first

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rollscope.limits import CLIP_FRAMES, PICTURE_SIDE
 from rollscope.stats.values import is_tensor
-
-MOST_SIDE = 4_096  # pixels
-MOST_FRAMES = 10_000
 
 Pixels = NDArray[np.uint8]
 _CHANNELS = (1, 3, 4)
@@ -29,8 +27,8 @@ def frames_of(value: Any, is_clip: bool) -> list[NDArray[Any]]:
                 "a clip is a list of frames, or has the shape (frames, height, width), with "
                 f"channels last or second, and this has the shape {value.shape}"
             )
-    if not 0 < len(value) <= MOST_FRAMES:
-        raise ValueError(f"a clip has 1 to {MOST_FRAMES:,} frames, not {len(value):,}")
+    if not 0 < len(value) <= CLIP_FRAMES:
+        raise ValueError(f"a clip has 1 to {CLIP_FRAMES:,} frames, not {len(value):,}")
     frames = [_frame(_array(frame)) for frame in value]
     if len(shapes := {frame.shape for frame in frames}) > 1:
         raise ValueError(f"a clip's frames have one shape, and these have {sorted(shapes)[:2]}")
@@ -77,8 +75,8 @@ def _frame(array: NDArray[Any]) -> NDArray[Any]:
             f"and this has the shape {shape}"
         )
     height, width, _ = array.shape
-    if not (0 < height <= MOST_SIDE and 0 < width <= MOST_SIDE):
-        raise ValueError(f"an image has 1 to {MOST_SIDE:,} pixels a side, not {width}×{height}")
+    if not (0 < height <= PICTURE_SIDE and 0 < width <= PICTURE_SIDE):
+        raise ValueError(f"an image has 1 to {PICTURE_SIDE:,} pixels a side, not {width}×{height}")
     return array
 
 

@@ -77,7 +77,7 @@ class JournalRun(PagedRun):
             for index, life in lives:
                 damage = life.reader.damage(complete=not running or index < lives[-1][0])
                 if life.unreadable_points:
-                    damage.append(f"{life.unreadable_points:,} points could not be read")
+                    damage.append(f"{plural(life.unreadable_points, 'point')} could not be read")
                 path = folder.segment_path(self.source or Path(self.name), index)
                 found += [f"{path}: {cause}" for cause in ([life.error] if life.error else damage)]
         where = self.source or self.name
@@ -96,7 +96,7 @@ class JournalRun(PagedRun):
                 "save the session to keep what is shown"
             )
         if dropped := max(self._dropped, self._dropped_unnoted):
-            found.append(f"{self.name}: {dropped:,} points were dropped while the disk failed")
+            found.append(f"{self.name}: {_were_dropped(dropped)} while the disk failed")
         return found
 
     @property
@@ -260,7 +260,7 @@ class JournalRun(PagedRun):
                 self._add_event(Event(kind, step, at / 1e6, key, text, data, segment))
             case records.Gap():
                 self._dropped += record.dropped
-                happened("gap", f"{record.dropped:,} points were dropped")
+                happened("gap", _were_dropped(record.dropped))
             case records.Signal():
                 life.signalled = True
                 happened("signal", record.name)
@@ -309,3 +309,7 @@ class JournalRun(PagedRun):
         if segment >= self._newest_with_points:
             self._newest_with_points, self.step = segment, life.step
         self.version += 1
+
+
+def _were_dropped(count: int) -> str:
+    return f"{plural(count, 'point')} {'was' if count == 1 else 'were'} dropped"
