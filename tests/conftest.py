@@ -100,14 +100,17 @@ class Process(subprocess.Popen):
 
 @pytest.fixture
 def start(tmp_path_factory):
-    """Starts Python with some arguments, in a process that is killed after the test."""
+    """Starts Python with some arguments, in a process that is killed after the test.
+
+    `through` is a command that runs it, and `program` takes Python's place.
+    """
     started = []
 
-    def start(*arguments):
+    def start(*arguments, through=(), program=(sys.executable, "-u")):
         errors_file = tmp_path_factory.mktemp("process") / "stderr"
         with errors_file.open("w") as errors:
             process = Process(
-                [sys.executable, "-u", *map(str, arguments)],
+                [*map(str, (*through, *program, *arguments))],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -127,12 +130,12 @@ def start(tmp_path_factory):
 def script(start, tmp_path_factory):
     """Runs source text as a program, with `rollscope` imported."""
 
-    def script(source, *arguments):
+    def script(source, *arguments, through=()):
         path = tmp_path_factory.mktemp("script") / "trainer.py"
         path.write_text(
             "import os, signal, sys, time\nimport rollscope\n" + textwrap.dedent(source)
         )
-        return start(path, *arguments)
+        return start(path, *arguments, through=through)
 
     return script
 
@@ -140,7 +143,7 @@ def script(start, tmp_path_factory):
 @pytest.fixture
 def command(start):
     """Starts the `rollscope` command."""
-    return lambda *arguments: start("-m", "rollscope_app", *arguments)
+    return lambda *arguments, through=(): start("-m", "rollscope_app", *arguments, through=through)
 
 
 @pytest.fixture

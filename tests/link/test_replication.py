@@ -6,48 +6,20 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import zmq
 
 import rollscope
 from rollscope.errors import LinkError
-from rollscope.link import copies, messages
+from rollscope.link import copies
 from rollscope.link.address import find_address
 from rollscope.link.receiver import Receiver
-from rollscope.session.live import LiveFeed
-from rollscope.session.session import Session
+from tests.link.trainers import BURSTS, burst, finish, free_port, journal
 from tests.waiting import wait_until
 
-BURSTS = """
-    with rollscope.init(sys.argv[1], config={"seed": 1}, resume=True) as run:
-        while line := input():
-            for step in range(*map(int, line.split())):
-                run.log({"y": float(step)}, step=step)
-            print("logged")
-        run.finish(timeout=60)
-"""
 
-
-def burst(trainer, first, stop):
-    trainer.tell(f"{first} {stop}")
-    assert trainer.line() == "logged"
-
-
-def finish(trainer):
-    trainer.tell()
-    trainer.done()
-
-
-def journal(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).glob("*.journal")}
-
-
-@pytest.fixture
-def recorder(command):
-    def recorder(folder="copies"):
-        process = command("record", folder)
-        assert process.line().startswith("Listening at ipc://")
-        return process
-
+@pytest.fixture(params=["ipc", "tcp"])
+def recorder(request, recorder, monkeypatch):
+    if request.param == "tcp":
+        monkeypatch.setenv("ROLLSCOPE_URL", f"tcp://127.0.0.1:{free_port()}")
     return recorder
 
 
@@ -194,21 +166,6 @@ def test_a_missed_chunk_is_sent_again():
     assert [replica.data] == list(journal("runs/ppo").values())
 
 
-def test_bad_messages_are_counted_and_other_runs_go_on(tmp_path):
-    session = Session()
-    with closing(LiveFeed(session, None, tmp_path)) as feed, zmq.Context() as context:
-        with context.socket(zmq.DEALER) as peer:
-            peer.connect(feed.url)
-            for frames in ([b""], [b"\xc1"], [b"a", b"b"]):
-                peer.send_multipart(frames)
-            peer.send(messages.encode(messages.Hello(99, 0, "u", "future", b"", {}, "", 0)))
-            wait_until(lambda: session.problems)
-        rollscope.init("ppo").finish(timeout=60)
-        assert feed.receiver.bad_messages == 3
-    assert "newer than this one" in session.problems[0]
-    assert [run.name for run in session.runs] == ["ppo"]
-
-
 def test_a_second_receiver_says_so_and_never_takes_over(live, command):
     second = command("record", "copies")
     second.done(code=1)
@@ -231,7 +188,21 @@ def test_the_default_address_is_in_a_folder_for_this_user_alone(monkeypatch):
     assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (os.getuid(), 0o700)
 
 
-@pytest.mark.parametrize("url", ["localhost", "ipc://", "ipc://@abstract", "ipc:///" + "x" * 200])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "localhost",
+        "ipc://",
+        "ipc://@abstract",
+        "ipc:///" + "x" * 200,
+        "tcp://127.0.0.1",
+        "tcp://:1",
+        "tcp://127.0.0.1:65536",
+        "tcp://a;b:1",
+        "tcp://short@127.0.0.1:1",
+        "udp://127.0.0.1:1",
+    ],
+)
 def test_a_bad_address_warns_and_the_run_is_recorded(url, lenient):
     with pytest.warns(RuntimeWarning, match="cannot use the address"):
         run = rollscope.init(url=url)

@@ -52,7 +52,7 @@ def link(destination: str, listen: str | None) -> None:
     lines += [
         "",
         "# Or on a login node at the far end, for trainers on the compute nodes behind it. They",
-        f"# use the URL tcp://LOGIN-NODE:{port + 1}, and need no key if they share its home folder:",
+        f"# use the URL tcp://LOGIN-NODE:{port + 1}, and need no key if they share its home:",
         f"export ROLLSCOPE_RELAY={tunnelled}",
         f"rollscope record relayed --listen tcp://0.0.0.0:{port + 1}",
     ]

@@ -1,0 +1,156 @@
+"""Journals that are sent on: by `rollscope send`, and by `record --relay`."""
+
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import rollscope
+from rollscope.link import copies, forwarder
+from rollscope.link.address import find_address
+from rollscope.link.recording import Recording
+from rollscope.link.sending import send_runs
+from rollscope.session.steering import control_of
+from tests.link.trainers import BURSTS, burst, finish, journal
+from tests.run.test_steering import App
+from tests.waiting import wait_until
+
+
+def unheard(name, steps=10, **options):
+    with rollscope.init(name, url="ipc://nobody", **options) as run:
+        for step in range(steps):
+            run.log({"y": float(step)}, step=step)
+    return run.path
+
+
+def journals(folder):
+    return {path.name: journal(path) for path in Path(folder).iterdir()}
+
+
+@pytest.fixture
+def far_from_the_app(monkeypatch):
+    monkeypatch.setattr(copies, "original_folder", lambda hello: None)
+
+
+def test_one_command_sends_a_folder_of_ended_runs(tcp, command, recorder):
+    for number in range(20):
+        unheard(f"seed-{number}")
+    unheard("resumed", resume=True)
+    unheard("resumed", 300_000, resume=True)  # more than may be unanswered at once
+    recorder()
+    for _ in range(2):
+        assert command("send", "runs").done() == f"{tcp} has all of 21 runs\n"
+        assert journals("copies") == journals("runs")
+
+
+def test_a_sent_run_keeps_its_state_and_is_not_taken_for_live(live, script, far_from_the_app):
+    killed = script(BURSTS, "killed", through=["env", "ROLLSCOPE_URL=ipc://nobody"])
+    burst(killed, 0, 5)
+    wait_until(lambda: "y" in rollscope.load("runs").runs[0])
+    killed.kill()
+    killed.wait()
+    folders = [Path("runs/killed"), unheard("finished")]
+    assert send_runs(folders, find_address(None), lambda fraction: None) == {}
+    found = {run.name: (run.state, len(run["y"])) for run in live.runs}
+    assert found == {"killed": ("lost", 5), "finished": ("finished", 10)}
+
+
+def test_an_older_snapshot_that_is_sent_takes_nothing_away(live, far_from_the_app):
+    unheard("ppo", resume=True)
+    shutil.copytree("runs", "snapshot")
+    unheard("ppo", 20, resume=True)
+    for place in ("runs", "snapshot"):
+        assert send_runs([Path(place, "ppo")], find_address(None), lambda fraction: None) == {}
+    assert journals("received") == journals("runs")
+    assert [len(run["y"]) for run in live.runs] == [20]
+
+
+def test_send_names_each_cause(tcp, command, recorder):
+    def failure(*arguments, through=()):
+        (process := command("send", *arguments, through=through)).done(code=1)
+        return process.complaints
+
+    unheard("ppo")
+    assert f"no receiver answers at {tcp}" in failure("runs")
+    recorder()
+    another_key = ["env", f"XDG_CONFIG_HOME={Path('other').absolute()}"]
+    assert "the key is not the receiver's" in failure("runs", through=another_key)
+    Path("runs/empty").mkdir()
+    Path("runs/empty/segment-0001.journal").touch()
+    Path("none").mkdir()
+    problems = failure("runs", "none", "missing")
+    for cause in ("empty: the journal holds no run", "none: no run of", "missing: No such file"):
+        assert cause in problems
+    assert journal("copies/ppo") == journal("runs/ppo")
+    shutil.rmtree("copies")
+    Path("copies").touch()
+    assert "cannot take it: File exists" in failure("runs/ppo")
+
+
+@pytest.fixture
+def relay(short_folder, monkeypatch):
+    """Starts a relay where trainers look for the app, which listens at `relay.app_url`."""
+    monkeypatch.setattr(forwarder, "_LIVE_SECONDS", 2.0)
+
+    def relay():
+        return closing(
+            Recording(Path("relayed"), None, relay.app_url, lambda *_: None, pytest.fail)
+        )
+
+    relay.app_url = f"ipc://{short_folder}/app"
+    return relay
+
+
+def test_commands_come_back_through_a_relay_and_a_pause_is_held(relay, tmp_path):
+    with (
+        relay(),
+        closing(App(tmp_path / "received", relay.app_url)) as app,
+        rollscope.init("other", control=True) as other,
+        rollscope.init(config={"lr": 0.1}, control="cooperative", live=["lr"]) as run,
+    ):
+        seen = wait_until(lambda: app.session.find(run._start.uid))
+        wait_until(lambda: control_of(seen).life)
+        edit = app.commands.edit(seen, {("lr",): 0.5}, 1, "edit")
+        assert app.answer(edit, run.publish).state == "applied"
+        app.answer(app.commands.order(seen, "pause"), run.publish)
+        paused_at = run._steering._held_at
+        wait_until(lambda: (app.commands.poll(), run._steering._held_at > paused_at)[1])
+        other.publish()
+        assert (run.config["lr"], run.should_pause, other.should_pause) == (0.5, True, False)
+
+
+def test_runs_that_end_while_the_app_is_away_arrive_even_after_the_relay_restarts(
+    relay, recorder, script
+):
+    with relay():
+        for number in range(12):
+            rollscope.init(f"seed-{number}").finish(timeout=60)
+        trainer = script(BURSTS, "ppo")
+        burst(trainer, 0, 1_000)
+    burst(trainer, 1_000, 2_000)
+    with relay():
+        recorder("laptop", "--listen", relay.app_url)
+        finish(trainer)
+        resumed = script(BURSTS, "ppo")
+        burst(resumed, 1_500, 3_000)
+        finish(resumed)
+        wait_until(lambda: journals("laptop") == journals("runs"))
+        wait_until(lambda: not list(Path("relayed").glob("*/unsent")))
+    assert len(journals("laptop")) == 13
+
+
+def test_a_relay_does_not_keep_a_dead_trainer_alive(relay, script, tmp_path):
+    with relay(), closing(App(tmp_path / "received", relay.app_url)) as app:
+        trainer = script(BURSTS, "ppo")
+        life = wait_until(lambda: app.session.runs and app.session.runs[0].lives().get(1))
+        assert app.feed.receiver.reaches(life)
+        trainer.kill()
+        wait_until(lambda: not list(Path("relayed").glob("*/unsent")))
+        assert not app.feed.receiver.reaches(life)
+
+
+def test_a_relay_to_itself_is_refused(command):
+    (process := command("record", "copies", "--relay", os.environ["ROLLSCOPE_URL"])).done(code=1)
+    assert "that is where this listens" in process.complaints
