@@ -1,10 +1,16 @@
 """How rollscope speaks up inside a training process without ever ending it."""
 
 import contextlib
+import itertools
+import linecache
 import os
 import sys
 import threading
+import traceback
 import warnings
+
+from rollscope.redaction import KEY_MARK
+from rollscope.text import safe_lines
 
 _PACKAGE = __file__.removesuffix("notices.py")
 _MOST_CAUSES = 200
@@ -15,11 +21,34 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
+    if KEY_MARK in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
+        level = 1  # Python would print that line
     try:
-        warnings.warn(f"rollscope: {message}", RuntimeWarning, stacklevel=level)
-    except Exception:
-        with contextlib.suppress(Exception):
-            print(f"rollscope: {message}", file=sys.stderr)
+        warnings.warn(_signed(message), RuntimeWarning, stacklevel=level)
+    except Exception as error:
+        raise_if_from_handler(error)
+        tell(message)
+
+
+def tell(message: str) -> None:
+    with contextlib.suppress(Exception):  # a closed terminal must not end the run
+        print(_signed(message), file=sys.stderr, flush=True)
+
+
+def _signed(message: str) -> str:
+    return f"rollscope: {safe_lines(message)}"
+
+
+def raise_if_from_handler(error: Exception) -> None:
+    """What a signal handler raises inside our code, a timeout say, is the program's to catch."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for interrupted, frame in itertools.pairwise(frames):
+        # A handler is known by being given the frame that it has interrupted.
+        for value in frame.f_locals.values():
+            if value is interrupted or (
+                type(value) is tuple and any(v is interrupted for v in value)
+            ):
+                raise error
 
 
 class Misuse(TypeError, ValueError):
@@ -40,6 +69,7 @@ class Notices:
 
     def misuse(self, cause: object, error: Exception) -> None:
         """Warn about a mistake in the caller's code, or raise it under ROLLSCOPE_STRICT=1."""
+        raise_if_from_handler(error)
         # On our own threads there is no caller to raise to.
         has_caller = not threading.current_thread().name.startswith("rollscope ")
         if has_caller and os.environ.get("ROLLSCOPE_STRICT", "0") not in ("", "0"):
@@ -48,6 +78,7 @@ class Notices:
 
     def misused_key(self, key: object, error: Exception) -> None:
         """`misuse`, once for each key and kind of error, with the key in the message."""
+        raise_if_from_handler(error)
         if isinstance(error, Misuse):
             raise error  # strict mode, on its way out
         named = Misuse(f"{key!r:.200}: {error}")

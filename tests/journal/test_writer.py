@@ -60,7 +60,7 @@ def test_a_stalled_disk_blocks_nobody_and_a_gap_says_how_much_was_dropped(monkey
             journal.add_row((step, 0, bytes(4), bytes(8), None))
         assert journal.pack() < (1 << 20) + 200_000
         journal.add(records.End(0, "finished"), essential=True)
-        journal.begin_closing()
+        journal.close(time.monotonic())
         found = FrameReader().feed(pipe.readall())
         journal.close(time.monotonic() + 60)
     assert "new points are dropped" in str(caught[0].message)

@@ -50,7 +50,7 @@ class EventOutput:
             self._waiting.append(record)
 
     def add_event(self, event: Any) -> None:
-        self.add(event_records.framed(event.SerializeToString()))
+        self.add(event_records.record_of(event))
 
     def get_logdir(self) -> str:
         return str(self._folder)

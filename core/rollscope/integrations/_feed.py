@@ -3,7 +3,6 @@
 import inspect
 import os
 import secrets
-import struct
 import threading
 import time
 from collections.abc import Mapping
@@ -14,17 +13,17 @@ from rollscope.arrays import Floats
 from rollscope.journal.records import Note, now
 from rollscope.notices import Notices
 from rollscope.run.ending import EXIT_SECONDS
-from rollscope.run.publishing import whole_step
+from rollscope.run.publishing import Reporter
+from rollscope.run.recorder import Recorder
 from rollscope.run.run import Run
 from rollscope.run.start import init
-from rollscope.stats.metric import MEAN, Statistic, metric_for
+from rollscope.run.steps import whole_step
+from rollscope.stats.metric import MEAN, Statistic
 from rollscope.stats.report import Settings
-from rollscope.stats.summary import Summary
 from rollscope.stats.values import SCALAR_TYPES, as_floats, is_tensor, key_name
 
 _FLUSH_SECONDS = 1.0
 _SPARE_SLOW_DISK_SECONDS = 60.0
-_double = struct.Struct("<d").pack
 
 
 class Feed:
@@ -45,7 +44,6 @@ class Feed:
             # Chosen now, so that copies made before the run starts all mean the same run.
             self.options |= {"id": secrets.token_hex(16), "resume": True}
         self.options["writers"] = list(options.get("writers", ()))
-        self._has_writers = bool(self.options["writers"])
         self.path: Path | None = None  # of the run, once it has started
         self._config: dict[str, Any] = {}
         self._next_steps: dict[Any, int] = {}
@@ -58,7 +56,6 @@ class Feed:
         self._pid = os.getpid()
         self._lock = threading.RLock()
         self._notices = Notices()
-        self._packed: dict[Any, bytes] = {}
         self._waits_again_at = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,12 +67,24 @@ class Feed:
 
     @property
     def is_open(self) -> bool:
-        return self._run is not None and not self._run._refusal
+        return self._run is not None and not self._run._recorder.refusal
 
     @property
     def run(self) -> Run:
         run = self._run
-        return run if run is not None and not run._refusal else self.open()
+        return run if run is not None and not run._recorder.refusal else self.open()
+
+    @property
+    def has_commands(self) -> bool:
+        """Whether some from the app wait for the next publish."""
+        steering = None if self._run is None else self._run._steering
+        return steering is not None and steering.has_commands
+
+    def recorder(self) -> Recorder:
+        """Raises ValueError if the run has been ended by someone else."""
+        recorder = self.run._recorder
+        recorder.admit()
+        return recorder
 
     def open(self, **options: Any) -> Run:
         """Start the run unless it is open, with these further options for this life."""
@@ -85,9 +94,9 @@ class Feed:
             if self._run is None:
                 run = self._start(self.options | options)
                 self.options |= {"id": run.id, "resume": True}
-                self.path, self._packed, self._run = run.path, {}, run
+                self.path, self._run = run.path, run
                 if self._config:
-                    self._record_config(run)
+                    run._config.replace(self._config)
             return self._run
 
     def point(
@@ -99,23 +108,15 @@ class Feed:
         """
         try:
             run = self._run
-            if run is None or run._refusal:
-                run = self._admitted()
+            if run is None or (recorder := run._recorder).refusal:
+                recorder = self.recorder()
             if type(value) is not float:
                 value = as_number(value)
             if type(step) is not int or not -(2**63) <= step < 2**63:
                 step = self.step_for(key, step)
-            if (packed := self._packed.get(key)) is None:
-                with run._lock:
-                    metric = metric_for(key_name(key), kind)
-                    packed = self._packed[key] = run._recorder.packed_keys([metric])
             micros = now() if when is None else whole_step(round(when * 1e6))
-            run._journal.add_row((step, micros, packed, _double(value), None))
+            recorder.point(key, kind, value, step, micros)
             self._next_steps[key] = step + 1
-            if self._has_writers:
-                alone = Statistic(key_name(key), MEAN)
-                alone.add(as_floats(value))
-                _tell_writers(run, step, alone.key, alone.summary())
         except Exception as error:
             self.misused(key, error)
             return False
@@ -124,17 +125,14 @@ class Feed:
     def spread(self, key: Any, values: Any, step: Any, reduce: str = "histogram") -> None:
         """Many values as one point, with their count, range and deviation."""
         try:
-            run, step = self._admitted(), self.step_for(key, step)
+            recorder, step = self.recorder(), self.step_for(key, step)
             floats: Floats = as_floats(values)
             if not len(floats):
                 return
             metric = Statistic(key_name(key), Settings(reduce))
-            metric.add(floats)
-            summary = metric.summary()
-            with run._lock:
-                run._recorder.record(step, [(metric, summary)])
+            metric.add([floats])
+            recorder.prepare(step, [(metric, metric.summary())])()
             self._next_steps[key] = step + 1
-            _tell_writers(run, step, metric.key, summary)
         except Exception as error:
             self.misused(key, error)
 
@@ -153,16 +151,21 @@ class Feed:
 
     def count_from(self, totals: Mapping[str, float], seconds_ago: float = 0.0) -> None:
         """Say where counters stood at some moment, so that their rates are taken from there."""
-        self.run._journal.add(Note(now() - round(seconds_ago * 1e6), None, "restore", data=totals))
+        then = now() - round(seconds_ago * 1e6)
+        self.run._recorder.note(Note(then, None, "restore", data=totals))
+
+    def before_publish(self, reporter: Reporter) -> None:
+        """Have it called before each publish of this life of the run, and before its end."""
+        self.run._add_reporter(reporter, "")
 
     def configure(self, config: Any) -> None:
         """Add these fields to the run's config, which other libraries give late and in parts."""
         try:
             merged = self._config | _plain_fields(config)
             if merged != self._config:
-                run = self._admitted()
+                self.recorder()
                 self._config = merged
-                self._record_config(run)
+                self.run._config.replace(merged)
         except Exception as error:
             self.misused("config", error)
 
@@ -170,15 +173,17 @@ class Feed:
         """Wait briefly until all so far is with the OS. A stalled disk is seldom waited for."""
         began = time.monotonic()
         if self._run is not None and self.is_open and began >= self._waits_again_at:
-            self._run._journal.flush(began + _FLUSH_SECONDS)
+            self._run._recorder.flush(began + _FLUSH_SECONDS)
             if time.monotonic() >= began + _FLUSH_SECONDS:
                 self._waits_again_at = began + _SPARE_SLOW_DISK_SECONDS
 
-    def finish(self, state: str | None = None, text: str = "") -> None:
-        """End the run, by default as an exception in flight says."""
+    def finish(self, state: str | None = None, text: str = "", step: int | None = None) -> None:
+        """End the run, by default as an exception in flight says. The rest goes to `step`."""
         run, self._run = self._run, None
         if run is None:
             return
+        if step is not None:
+            run._steps.newest[""] = step
         if state is None:
             run.finish()
         else:
@@ -190,17 +195,6 @@ class Feed:
     def _start(self, options: dict[str, Any]) -> Run:
         return init(self.name, **options)
 
-    def _admitted(self) -> Run:
-        run = self.run
-        run._admit()
-        return run
-
-    def _record_config(self, run: Run) -> None:
-        from rollscope.run.config_copy import frozen_copy
-
-        run._config._current = frozen_copy(self._config)
-        run._config._record(None, "")
-
 
 def as_number(value: Any) -> float:
     """Raises TypeError for anything but one number, in whatever container."""
@@ -211,11 +205,6 @@ def as_number(value: Any) -> float:
     if len(values := as_floats(value)) != 1:
         raise TypeError(f"expected one number, got {len(values)}")
     return float(values[0])
-
-
-def _tell_writers(run: Run, step: int, key: str, summary: Summary) -> None:
-    with run._lock:
-        run._dispatch.send("write_summaries", step, {key: summary})
 
 
 def _plain_fields(config: Any) -> dict[str, Any]:

@@ -65,8 +65,7 @@ class RollscopeCallback(BaseCallback):
         self._run = self._feed.open(config=config, live=live)
         self._run.on_change(knobs.turn)
         self._uncounted, self._n_envs = 0, model.n_envs
-        self._run._before_publish(self._count_steps)
-        self._run._last_reports.add(self._count_steps)
+        self._feed.before_publish(self._count_steps)
         self._output = _Output(self, model.start_time)
         self.logger.output_formats.append(self._output)
         self._publish()  # on a resume, this puts the counters back to the checkpoint's step
@@ -82,23 +81,22 @@ class RollscopeCallback(BaseCallback):
         self._uncounted += 1
         seen, run = self.locals, self._run
         assert run is not None
-        if run._refusal:  # the user has finished it, or SIGTERM has
+        if not self._feed.is_open:  # the user has finished it, or SIGTERM has
             return True
         try:
             if not self._episodes.is_monitored or True in seen["dones"].tolist():
                 self._episodes.step(run, seen)
         except Exception as error:
             self._feed.misused("episodes", error)
-        steering = run._steering
-        if steering is not None and steering._waiting:
+        if self._feed.has_commands:
             self._time(None)  # a pause is no rollout time
             self._publish()
             self._time("rollout")
         elif time.monotonic() >= self._due:
             self._publish()
-        return not (steering is not None and steering.is_stopping and run.should_stop)
+        return not run.should_stop
 
-    def _count_steps(self, step: int) -> None:
+    def _count_steps(self, step: int, is_flush: bool) -> None:
         uncounted, self._uncounted = self._uncounted, 0
         if uncounted:
             self.run.count("env_steps", uncounted * self._n_envs)
@@ -109,9 +107,8 @@ class RollscopeCallback(BaseCallback):
         self._record(self.logger.name_to_value, self.model.num_timesteps)
         if self._output in self.logger.output_formats:
             self.logger.output_formats.remove(self._output)
-        self.run._step = self.model.num_timesteps  # where the last values are published
         self._left_off = (id(self.model), self.model.num_timesteps)
-        self._feed.finish()
+        self._feed.finish(step=self.model.num_timesteps)
 
     def _abandon(self) -> None:
         """SB3 calls no hook when `learn` raises."""

@@ -209,7 +209,7 @@ class SummaryWriter:
 
     def _pass_on(self, method: str, /, *args: Any, **kwargs: Any) -> None:
         try:
-            self.run._admit()
+            self._feed.recorder()
             if self._feed.events:
                 getattr(self._feed.events.borrowed(), method)(*args, **kwargs)
         except Exception as error:

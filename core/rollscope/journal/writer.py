@@ -1,8 +1,10 @@
-"""Writing one segment without ever making the trainer wait for the disk."""
+"""Writing one segment without ever making the trainer wait for the disk.
 
-import contextlib
+What the trainer's thread calls here survives Ctrl-C at any point. That is why it waits on plain
+locks: an Event, a Condition or a join can be left broken by an exception inside it.
+"""
+
 import io
-import os
 import queue
 import threading
 import time
@@ -16,14 +18,17 @@ from rollscope.journal import points
 from rollscope.journal.framing import HEADER, frame
 from rollscope.journal.liveness import HEARTBEAT_SECONDS
 from rollscope.journal.records import Gap, Heartbeat, Record, Start, now
+from rollscope.journal.segment_file import SegmentFile
+from rollscope.journal.segment_file import read_range as read_range
 from rollscope.notices import Notices
 
 TAIL_CAP = 64 << 20
 _RESERVE = 4 << 20  # beyond the cap, for records that the others cannot be read without
 _KEPT_FOR_LINK = 1 << 20  # already on disk, but a live link then never has to read it
 _PACK_AT = 1 << 19  # pending bytes at which the caller packs, should the threads be stuck
-_WRITE_SECONDS = 0.2
+_WRITE_SECONDS = 0.1  # the least between writes; the rest of 0.25 s is for a busy machine
 _RETRY_SECONDS = 1.0
+_LOOK_SECONDS = 1.0  # between looks at whether the file is still in place
 _SYNC_SECONDS = 3.0
 
 
@@ -32,69 +37,94 @@ class _Framed(NamedTuple):
     essential: bool
 
 
-def create_segment(path: Path) -> io.FileIO:
-    """Raises FileExistsError if another process got there first."""
-    return io.FileIO(path, "x")
+Entry = points.Row | _Framed
+
+
+def entry(record: Record, essential: bool = False) -> Entry:
+    """Raises ValueError for a record over a limit. An `essential` one is dropped last."""
+    return _Framed(frame(record), essential)
 
 
 class SegmentWriter:
     """A stream of bytes whose start is in the file and whose end is in memory.
 
-    With no `file`, all of it stays in memory, up to the cap, and `failure` says why.
+    With no `file`, all of it stays in memory, up to the cap, until one can be created. `failure`
+    then says why there is none.
     """
 
     def __init__(self, path: Path, file: io.FileIO | None, start: Start, failure: str = "") -> None:
-        self.path = path
-        self.failure = failure  # why the disk is not taking records, while it is not
         self.dropped = 0
         self.on_pending: Callable[[], None] = lambda: None
         self.lock = threading.RLock()  # never held during I/O
-        self._file = file
+        self._file = SegmentFile(path, file, start)
+        self._why_no_file, self._why_no_write = failure, ""
         self._notices = Notices()
-        self._pending: list[points.Row | _Framed] = []
+        self._pending: list[Entry] = []
         self._pending_bytes = 0
+        self._packs = 0
         self._tail = bytearray(HEADER + frame(start))
         self._tail_start = 0
-        self._written = 0
         self._dropped_noted = 0
-        self._closing = threading.Event()
-        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # lighter than an Event
-        self._progress = threading.Condition()
+        self._is_idle = self._is_closing = self._is_closed = False
+        # None says that something is pending. A lock asks for a write now, and is released after.
+        self._wake: queue.SimpleQueue[threading.Lock | None] = queue.SimpleQueue()
+        self._askers: list[threading.Lock] = []
+        self._closing, self._unread, self._closed = _held(), _held(), _held()
         # At once, so that others can see who has claimed this segment.
         self._write()
-        self._threads = [
-            threading.Thread(target=self._keep_writing, name="rollscope journal", daemon=True),
-            threading.Thread(target=self._keep_syncing, name="rollscope sync", daemon=True),
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._syncing = threading.Thread(None, self._keep_syncing, "rollscope sync", daemon=True)
+        self._syncing.start()
+        threading.Thread(None, self._keep_writing, "rollscope journal", daemon=True).start()
+
+    @property
+    def path(self) -> Path:
+        return self._file.path
+
+    @property
+    def failure(self) -> str:
+        """Why the disk is not taking records, while it is not."""
+        return self._why_no_file or self._why_no_write
 
     def add_row(self, row: points.Row) -> None:
-        self._add(row, len(row[3]) + 64)
+        self._pending += (row,)
+        self._added(len(row[3]) + 64, 1)
 
     def add(self, record: Record, essential: bool = False) -> None:
-        """Raises ValueError for a record over the size limit."""
-        data = frame(record)
-        self._add(_Framed(data, essential), len(data))
+        """Raises ValueError for a record over a limit."""
+        self.move([entry(record, essential)])
 
-    def _add(self, item: points.Row | _Framed, size: int) -> None:
-        self._pending.append(item)
+    def move(self, entries: list[Entry]) -> None:
+        """Take them out of the list in one instant, so that a repeat adds nothing twice."""
+        count, size = len(entries), 0
+        for item in entries:
+            size += len(item.data) if isinstance(item, _Framed) else len(item[3]) + 64
+        self._pending += entries
+        del entries[:]
+        self._added(size, count)
+
+    def _added(self, size: int, count: int) -> None:
         self._pending_bytes += size
-        if len(self._pending) == 1:
+        if self._is_idle:
+            self._is_idle = False
+            self._wake.put(None)
+        if len(self._pending) <= count:
             self.on_pending()
         if self._pending_bytes >= _PACK_AT:
             self.pack()
-            self._wake.put(None)
+            self._wake.put(_held())
 
     def pack(self) -> int:
         """Turn what is pending into bytes, and return the length of the stream."""
         with self.lock:
             while items := self._pending[:]:
-                self._pending_bytes = 0
-                data = self._framed(items)
-                # No call stands between these two, so Ctrl-C cannot come between them.
-                self._tail += data
-                del self._pending[: len(items)]
+                packs, self._pending_bytes = self._packs, 0
+                count, (data, dropped, noted) = len(items), self._framed(items)
+                if self._packs == packs:  # else a signal handler was quicker
+                    # No call stands between these, so no handler can come between them.
+                    self._tail += data
+                    del self._pending[:count]
+                    self._packs, self.dropped, self._dropped_noted = packs + 1, dropped, noted
+                    break
             return self._tail_start + len(self._tail)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -104,49 +134,56 @@ class SegmentWriter:
                 first = offset - self._tail_start
                 return bytes(self._tail[first : first + size])
             size = min(size, self._tail_start - offset)
-        return read_range(self.path, offset, size)
+        return self._file.read(self._file.index, offset, size)
+
+    def read_earlier(self, index: int, offset: int, size: int) -> bytes:
+        """From an earlier life's segment, even if the folder has moved. Raises OSError."""
+        return self._file.read(index, offset, size)
 
     def flush(self, deadline: float) -> None:
         """Wait until all so far is with the OS, the disk fails, or the monotonic `deadline`."""
-        size = self.pack()
-        self._wake.put(None)
-        with self._progress:
-            self._progress.wait_for(
-                lambda: self._written >= size or bool(self.failure), deadline - time.monotonic()
-            )
+        if self.pack() > self._file.size and not self.failure:
+            self._wake.put(written := _held())
+            written.acquire(timeout=max(deadline - time.monotonic(), 0))
 
     def begin_closing(self) -> None:
-        self._closing.set()
-        self._wake.put(None)
+        if not self._is_closing:
+            self._is_closing = True
+            self._closing.release()
+        self._wake.put(_held())
 
     def close(self, deadline: float) -> None:
-        """Write the rest, waiting until the monotonic `deadline` at most. `read` still works."""
+        """Write the rest, waiting until the monotonic `deadline` at most. It may be repeated."""
         self.begin_closing()
-        for thread in self._threads:
-            thread.join(max(deadline - time.monotonic(), 0))
-        if (unwritten := self.pack() - self._written) and not self.failure:
+        if self._unread.locked():
+            self._unread.release()
+        if not self._is_closed:
+            self._closed.acquire(timeout=max(deadline - time.monotonic(), 0))
+        if (unwritten := self.pack() - self._file.size) and not self.failure:
             self._notices.warn(
                 "slow",
                 f"the disk has not yet taken the last {unwritten:,} bytes of {self.path}; "
                 "finish(timeout=...) waits longer",
             )
 
-    def _framed(self, items: list[points.Row | _Framed]) -> bytearray:
-        data = bytearray()
-        room = TAIL_CAP - (self._tail_start + len(self._tail) - self._written)
+    def _framed(self, items: list[Entry]) -> tuple[bytearray, int, int]:
+        """The bytes, and with them how much has been dropped, and how much of that is noted."""
+        data, dropped, noted = bytearray(), self.dropped, self._dropped_noted
+        room = TAIL_CAP - (self._tail_start + len(self._tail) - self._file.size)
 
         def put(framed: bytes, count: int, essential: bool) -> None:
+            nonlocal dropped, noted
             if len(data) + len(framed) > room + essential * _RESERVE:
-                self.dropped += count
+                dropped += count
                 self._notices.warn(
                     "dropped",
                     f"{TAIL_CAP >> 20} MB are waiting for {self.path}, so new points are dropped "
                     "until the disk takes them",
                 )
                 return
-            if unnoted := self.dropped - self._dropped_noted:
-                data.extend(frame(Gap(now(), unnoted)))
-                self._dropped_noted = self.dropped
+            if dropped > noted:
+                data.extend(frame(Gap(now(), dropped - noted)))
+                noted = dropped
             data.extend(framed)
 
         for _, group in groupby(items, type):
@@ -159,72 +196,113 @@ class SegmentWriter:
             if rows:
                 record = points.pack(rows)
                 put(frame(record), len(record.keys) // 4, False)
-        return data
+        return data, dropped, noted
 
-    def _write(self) -> None:
-        size = self.pack()
+    def _keep_writing(self) -> None:
+        grew_at = looked_at = time.monotonic()
+        size, wrote_at, is_last = self._file.size, 0.0, False
+        while not is_last:
+            self._await_turn(wrote_at + _WRITE_SECONDS, grew_at + HEARTBEAT_SECONDS)
+            is_last, wrote_at = self._is_closing, time.monotonic()
+            if self.pack() == size and wrote_at - grew_at >= HEARTBEAT_SECONDS:
+                grew_at = wrote_at
+                if not self.failure and not is_last:
+                    self.add(Heartbeat(now()))
+            if (new_size := self._write()) > size:
+                size, grew_at = new_size, wrote_at
+            if is_last or wrote_at - looked_at >= _LOOK_SECONDS:
+                looked_at = wrote_at
+                self._keep_in_place()
+            while self._askers:
+                self._askers.pop().release()
+        self._syncing.join()
+        self._sync()
+        self._unread.acquire()  # the link may still need a file that has no name
+        self._file.close()
+        self._is_closed = True
+        self._closed.release()
+
+    def _await_turn(self, earliest: float, latest: float) -> None:
+        """After a quiet spell the write comes at once, before the trainer can hog the GIL."""
+        if self.failure:
+            self._nap(time.monotonic() + _RETRY_SECONDS)
+            return
+        self._is_idle = True
+        if self.pack() == self._file.size:
+            self._nap(latest)
+        self._is_idle = False
+        while not self._askers and time.monotonic() < earliest:
+            self._nap(earliest)
+
+    def _nap(self, until: float) -> None:
         try:
-            while self._file is not None and self._written < size:
-                self._written += self._file.write(self.read(self._written, 1 << 20)) or 0
-                self.failure = ""
+            asker = self._wake.get(timeout=max(until - time.monotonic(), 0))
+            while True:  # one turn serves all who asked
+                self._askers += [asker] if asker else []
+                asker = self._wake.get_nowait()
+        except queue.Empty:
+            pass
+
+    def _write(self) -> int:
+        """Returns the length of the stream."""
+        size, file = self.pack(), self._file
+        try:
+            while file.is_open and file.size < size:
+                file.append(self.read(file.size, 1 << 20))
+                self._why_no_write = ""
                 with self.lock:
-                    if (spare := self._written - _KEPT_FOR_LINK - self._tail_start) > 0:
+                    if (spare := file.size - _KEPT_FOR_LINK - self._tail_start) > 0:
                         del self._tail[:spare]
                         self._tail_start += spare
         except OSError as error:
-            self._failed(error)
-        with self._progress:
-            self._progress.notify_all()
+            self._why_no_write = reason(error)
+            self._notices.warn(
+                "failed",
+                f"cannot write {self.path}: {self.failure}. Training and the live view go on, and "
+                "records wait in memory until the disk takes them",
+            )
+        return size
 
-    def _failed(self, error: OSError) -> None:
-        self.failure = reason(error)
-        self._notices.warn(
-            "failed",
-            f"cannot write {self.path}: {self.failure}. Training and the live view go on, and "
-            "records wait in memory until the disk takes them",
-        )
-
-    def _keep_writing(self) -> None:
-        size, grew_at = 0, time.monotonic()
-        while not self._closing.is_set():
-            with contextlib.suppress(queue.Empty):
-                self._wake.get(timeout=_RETRY_SECONDS if self.failure else _WRITE_SECONDS)
-                while not self._wake.empty():  # one turn serves all who asked
-                    self._wake.get()
-            if (new_size := self.pack()) > size:
-                size, grew_at = new_size, time.monotonic()
-            elif time.monotonic() - grew_at >= HEARTBEAT_SECONDS:
-                self._heartbeat()
-            if self._pending or size > self._written:
-                self._write()
+    def _keep_in_place(self) -> None:
+        fate, old = self._file.fate(), self.path.parent
+        if fate == "moved":
+            self._notices.warn(fate, f"{old} was moved, and the run is recorded where it went")
+        if fate != "deleted" and self._file.is_open:
+            self._why_no_file = ""
+            return
+        try:
+            self._file.create_again(self.read)
+        except OSError as error:
+            if fate:
+                self._why_no_file = f"its folder was deleted: {reason(error)}"
+                self._notices.warn(
+                    fate,
+                    f"{old} was deleted, and cannot be made again: {reason(error)}. Training and "
+                    "the live view go on, and the run is written there once that is possible",
+                )
+            return
+        self._why_no_file = ""
         self._write()
-        self._threads[1].join()
-        if self._file is not None:
-            self._sync(self._file)
-            with contextlib.suppress(OSError):
-                self._file.close()
-
-    def _heartbeat(self) -> None:
-        if not self.failure and not self._closing.is_set():
-            self.add(Heartbeat(now()))
+        if fate:
+            self._notices.warn(fate, f"{old} was deleted; the run is now in {self.path.parent}")
 
     def _keep_syncing(self) -> None:
         """On a thread of its own, because a sync can take seconds that writes should not wait."""
         synced = 0
-        while not self._closing.wait(_SYNC_SECONDS):
-            if self._file is not None and self._written > synced:
-                synced = self._written
-                self._sync(self._file)
+        while not self._closing.acquire(timeout=_SYNC_SECONDS):
+            if self._file.size > synced:
+                synced = self._file.size
+                self._sync()
 
-    def _sync(self, file: io.FileIO) -> None:
+    def _sync(self) -> None:
         try:
-            os.fsync(file.fileno())
+            self._file.sync()
         except OSError as error:
             # Network file systems report a full disk only here; others have no sync at all.
             self._notices.warn("failed", f"cannot sync {self.path}: {reason(error)}")
 
 
-def read_range(path: Path, offset: int, size: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return file.read(size)
+def _held() -> "threading.Lock":
+    lock = threading.Lock()
+    lock.acquire()
+    return lock

@@ -93,8 +93,7 @@ class _RunReports:
         self._began = self._details_due = run._clock()
         self._details_made = self._samples_then = 0
         self._owes_details = self._is_buffer_gone = False
-        run._before_publish(self._publish)
-        run._last_reports.add(self._finish)
+        run._add_reporter(self._publish, f"{scope._prefix}/")
 
     def note_buffer_gone(self) -> None:
         # The collector may call this inside any lock, so the last report waits for a publish.
@@ -105,14 +104,12 @@ class _RunReports:
             self._spreads[name] = Spread(self._rng)
         self._spreads[name].add(values)
 
-    def _publish(self, step: int) -> None:
+    def _publish(self, step: int, is_flush: bool) -> None:
         is_last = self._is_buffer_gone
-        is_due = is_last or self._details_made < AT_ONCE or self._run._clock() >= self._details_due
-        if self._report(step, is_due, _WAIT_SECONDS) and is_last:
-            self._run._last_reports.discard(self._finish)
-
-    def _finish(self, step: int) -> None:
-        self._report(step, True, _LAST_WAIT_SECONDS)
+        is_due = self._details_made < AT_ONCE or self._run._clock() >= self._details_due
+        wait = _LAST_WAIT_SECONDS if is_flush else _WAIT_SECONDS
+        if self._report(step, is_due or is_last or is_flush, wait) and is_last:
+            self._run._remove_reporter(self._publish)
 
     def _report(self, step: int, with_details: bool, wait: float) -> bool:
         """False if the buffer is busy; all then goes into the next report."""

@@ -1,15 +1,18 @@
 """Choosing which run this process is, and taking the next segment of it."""
 
+import contextlib
 import io
 import secrets
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollscope import limits
 from rollscope.errors import reason
 from rollscope.journal import folder, liveness
 from rollscope.journal.records import Start, now
-from rollscope.journal.writer import SegmentWriter, create_segment
+from rollscope.journal.segment_file import create_segment
+from rollscope.journal.writer import SegmentWriter
 from rollscope.notices import warn
 from rollscope.session.journal_run import JournalRun
 
@@ -24,10 +27,23 @@ class Claim:
     past: JournalRun | None = None  # the earlier lives' counters and events
 
 
+class _Taken(Exception):
+    """The run is in another process's hands. `by_resume`, unless that process started it."""
+
+    def __init__(self, by_resume: bool) -> None:
+        self.by_resume = by_resume
+
+
 def claim(parent: Path, name: str, run_id: str | None, resume: bool) -> Claim:
-    """Never raises for the disk's sake: without a folder, the run lives in memory."""
-    if resume and (resumed := _resume(parent, name, run_id)):
-        return resumed
+    """Never raises for the disk's sake: without a folder, the run waits for one in memory."""
+    if resume and (found := _find(parent, name, run_id)):
+        try:
+            if resumed := _resume(*found):
+                return resumed
+        except _Taken as taken:
+            # A first life with this id may be another seed's, and then the id must stay
+            # ambiguous. A job that was merely started twice must not spoil its id for good.
+            run_id = None if taken.by_resume else run_id
     uid = secrets.token_hex(16)
     file: io.FileIO | None = None
     run_folder, suffix, failure = parent / "unrecorded", "", ""
@@ -37,18 +53,34 @@ def claim(parent: Path, name: str, run_id: str | None, resume: bool) -> Claim:
     except OSError as error:
         failure = reason(error)
         warn(
-            f"cannot create a run in {parent}: {failure}. Training and the live view go on, "
-            "but nothing is recorded"
+            f"cannot create a run in {parent}: {failure}. Training and the live view go on, and "
+            "records wait in memory until it can be created"
         )
     start = _start(uid, run_id or uid, name, suffix)
     return Claim(start, 1, SegmentWriter(folder.segment_path(run_folder, 1), file, start, failure))
+
+
+def claim_exactly(place: Path, name: str) -> Claim | None:
+    """Go on with the run in this very folder, or start one there. None if neither can be done."""
+    if first := folder.identify(place):
+        with contextlib.suppress(_Taken):
+            return _resume(place, first)
+        return None
+    path, uid = folder.segment_path(place, 1), secrets.token_hex(16)
+    try:
+        place.mkdir(parents=True, exist_ok=True)
+        file = create_segment(path)
+    except OSError:  # another process came first, or `claim` will say what is wrong
+        return None
+    start = _start(uid, uid, name, "")
+    return Claim(start, 1, SegmentWriter(path, file, start))
 
 
 def _start(uid: str, run_id: str, name: str, suffix: str) -> Start:
     return Start(now(), uid, secrets.token_hex(8), run_id, name, suffix, liveness.this_process())
 
 
-def _resume(parent: Path, name: str, run_id: str | None) -> Claim | None:
+def _find(parent: Path, name: str, run_id: str | None) -> tuple[Path, Start] | None:
     try:
         found = [(path, folder.identify(path)) for path in sorted(parent.iterdir())]
     except OSError:
@@ -58,47 +90,80 @@ def _resume(parent: Path, name: str, run_id: str | None) -> Claim | None:
         for path, start in found
         if start and (start.id == run_id if run_id else start.name == name)
     ]
-    wanted = f'the id "{run_id}"' if run_id else f'the name "{name}"'
     if len(matches) > 1:
+        wanted = f'the id "{run_id}"' if run_id else f'the name "{name}"'
         warn(
             f"{len(matches)} runs in {parent} have {wanted}, so a new run starts; "
             "give each run its own id= to resume it"
         )
-    if len(matches) != 1:
-        return None
-    path, first = matches[0]
-    past = JournalRun(first.uid, name, path, only_kind="counter")
+    return matches[0] if len(matches) == 1 else None
+
+
+def _resume(path: Path, first: Start) -> Claim | None:
+    """Warns if it cannot. Raises _Taken."""
+    past = JournalRun(first.uid, first.name, path, only_kind="counter")
     try:
         if _is_alive(past, path):
-            raise FileExistsError
+            raise _Taken(past.newest_segment > 1)
         if past.is_of_newer_format:
-            warn(f"{path} was written by a newer rollscope, so a new run starts")
-            return None
-        index = past.newest_segment + 1
-        file = create_segment(folder.segment_path(path, index))
-    except FileExistsError:
-        warn(f"the run with {wanted} in {parent} is still running, so a new run starts")
-        return None
+            cause = "a newer rollscope wrote it"
+        elif past.newest_segment >= limits.SEGMENTS:
+            cause = f"it has had {limits.SEGMENTS:,} lives, which is the limit"
+        else:
+            return _next_life(past, path, first)
+    except _Taken:
+        warn(f"{path} is still running, so a new run starts")
+        raise
     except OSError as error:
-        warn(f"cannot resume {path} ({reason(error)}), so a new run starts")
-        return None
+        cause = reason(error)
+    warn(f"cannot resume {path} ({cause}), so a new run starts")
+    return None
+
+
+def _next_life(past: JournalRun, path: Path, first: Start) -> Claim:
+    """Of all who try this at once, one at most succeeds. Raises _Taken or OSError."""
+    index = past.newest_segment + 1
     start = _start(first.uid, first.id, first.name, first.suffix)
-    return Claim(start, index, SegmentWriter(folder.segment_path(path, index), file, start), past)
+    own = folder.segment_path(path, index)
+    try:
+        journal = SegmentWriter(own, create_segment(own), start)
+    except FileExistsError:
+        raise _Taken(by_resume=True) from None
+    # A rival that stalled with its segment still empty is taken for dead. So each shows itself
+    # first and looks afterwards: they cannot both miss the other.
+    with contextlib.suppress(OSError):
+        if any(
+            other > index or (other < index and not past.size(other) and file.stat().st_size)
+            for other, file in folder.segments(path).items()
+            if other >= index - 1
+        ):
+            journal.close(time.monotonic() + _CLAIM_SECONDS)
+            with contextlib.suppress(OSError):
+                own.unlink()
+            raise _Taken(by_resume=True)
+    return Claim(start, index, journal, past)
 
 
 def _is_alive(past: JournalRun, path: Path) -> bool:
     """Where the process cannot be looked up, this waits for its next heartbeat or its absence."""
-    past.refresh()
+    _catch_up(past)
     if not past.size(past.newest_segment):
         # Another process may be resuming at this very moment.
         made = folder.segment_path(path, past.newest_segment).stat().st_mtime
         time.sleep(min(max(made + _CLAIM_SECONDS - time.time(), 0), _CLAIM_SECONDS))
-        past.refresh()
+        _catch_up(past)
     heard = past.updated
     deadline = time.monotonic() + liveness.LOST_AFTER_SECONDS
     while past.state == "running" and time.monotonic() < deadline:
         if past.updated > heard or (past.process and liveness.exists(past.process)):
             return True
         time.sleep(0.1)
-        past.refresh()
+        _catch_up(past)
     return False
+
+
+def _catch_up(past: JournalRun) -> None:
+    """Until its state is that of the newest life: one may begin while the last is looked up."""
+    before = None
+    while before != (before := (past.newest_segment, past.process)):
+        past.refresh()

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.journal.records import Note, now
 from rollscope.notices import warn
+from rollscope.redaction import without_keys
 from rollscope.run.config_copy import Given, edited, frozen_copy, recorded_form
+from rollscope.run.recorder import Recorder
 from rollscope.run.steering import Refusal
 from rollscope.session.run import Event
 from rollscope.stats.values import storable
 
 if TYPE_CHECKING:
     from rollscope.config._errors import KeyPath
-    from rollscope.run.run import Run
 
 OnChange = Callable[[dict[str, Any]], object]
 
@@ -23,9 +24,9 @@ class ConfigVersions:
     The config library is imported only where it is needed: a run without a config does without.
     """
 
-    def __init__(self, run: "Run", given: Given, past: Sequence[Event]) -> None:
+    def __init__(self, recorder: Recorder, given: Given, past: Sequence[Event]) -> None:
         self.owed: list[OnChange] = []  # those that have not yet taken the edits kept on resume
-        self._run, self._schema = run, given.schema
+        self._recorder, self._schema = recorder, given.schema
         self._current = given.config
         self._callbacks: list[OnChange] = []
         self._kept: list[KeyPath] = []
@@ -37,7 +38,8 @@ class ConfigVersions:
             self._record(None, "")
             if given.schema is not None:
                 text = f"{len(given.schema.get('properties', ()))} fields"
-                self._note(Note(now(), None, "schema", "", text, recorded_form(given.schema)))
+                note = Note(now(), None, "schema", "", text, recorded_form(given.schema))
+                recorder.note(note, essential=True)
             if earlier:
                 self._keep_edits([e.data for e in earlier if e.segment == earlier[-1].segment])
         except Exception as error:
@@ -46,6 +48,11 @@ class ConfigVersions:
     @property
     def current(self) -> Any:
         return frozen_copy({}) if self._current is None else self._current
+
+    def replace(self, config: Any) -> None:
+        """For a library that gives its config late, or in parts."""
+        self._current = frozen_copy(config)
+        self._record(None, "")
 
     def on_change(self, callback: OnChange) -> None:
         self._callbacks.append(callback)
@@ -145,9 +152,14 @@ class ConfigVersions:
 
     def _record(self, step: int | None, text: str) -> None:
         plain = recorded_form(self._current)
-        self._note(Note(now(), step, "config", "", storable(text), plain))
+        self._recorder.note(Note(now(), step, "config", "", storable(text), plain), essential=True)
         self._version += 1
-        self._run._dispatch.send("write_config", plain)
+        self._recorder.tell_writers("write_config", _without_keys(plain))
 
-    def _note(self, note: Note) -> None:
-        self._run._journal.add(note, essential=True)
+
+def _without_keys(plain: Any) -> Any:
+    if isinstance(plain, dict):
+        return {_without_keys(name): _without_keys(value) for name, value in plain.items()}
+    if isinstance(plain, list):
+        return [_without_keys(value) for value in plain]
+    return without_keys(plain) if isinstance(plain, str) else plain

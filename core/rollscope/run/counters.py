@@ -1,5 +1,6 @@
 """What a resumed run's counters stood at, step by step."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -33,5 +34,6 @@ class PastCounter:
             return 0
         time, value = int(self._series._micros[earlier[-1]]), float(self._series.value[earlier[-1]])
         if time in self._exact:
-            return decode_exact(self._exact[time].decode())
+            with contextlib.suppress(ValueError, ZeroDivisionError):  # damaged
+                return decode_exact(self._exact[time].decode())
         return exact_from(value) if math.isfinite(value) else 0

@@ -19,6 +19,7 @@ class _Lane:
         self._label = type(writer).__name__
         self._calls: queue.SimpleQueue[tuple[str, tuple[Any, ...], int]] = queue.SimpleQueue()
         self._put = self._done = 0  # each is changed by one thread only
+        self._newest: object = None
         self._notices = Notices()
         self._thread = threading.Thread(target=self._serve, name="rollscope writer", daemon=True)
         self._thread.start()
@@ -28,6 +29,9 @@ class _Lane:
         if self._put - self._done > _MOST_WAITING and method != "close":
             self._notices.warn("behind", f"{self._label} has fallen behind, and misses some points")
             return
+        if arguments is self._newest:
+            return
+        self._newest = arguments
         self._put += size
         self._calls.put((method, arguments, size))
 
@@ -57,17 +61,18 @@ class Dispatch:
 
     def __init__(self, writers: Sequence[object], name: str, path: Path) -> None:
         self._lanes = [_Lane(writer) for writer in writers]
-        self.send("start", name, path)
+        self.send("start", (name, path))
 
     def __bool__(self) -> bool:
         return bool(self._lanes)
 
-    def send(self, method: str, *arguments: Any) -> None:
+    def send(self, method: str, arguments: tuple[Any, ...]) -> None:
+        """The very same `arguments` twice in a row go once, so a call cut short can be repeated."""
         for lane in self._lanes:
             lane.send(method, arguments)
 
     def begin_closing(self) -> None:
-        self.send("close")
+        self.send("close", ())
 
     def close(self, deadline: float) -> None:
         for lane in self._lanes:

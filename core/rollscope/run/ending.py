@@ -1,12 +1,14 @@
 """Noticing that the process is ending, and how: at exit, by an exception, or by SIGTERM."""
 
 import _thread
+import contextlib
 import os
 import signal
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from multiprocessing.util import Finalize
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
@@ -51,6 +53,17 @@ def outcome(error: BaseException | None) -> tuple[str, str]:
     if isinstance(error, SystemExit) and any(getattr(s, "_signalled", False) for s in _savers):
         return "stopped", "SIGTERM"  # the program's own handler chose the exit code
     return "failed", "".join(traceback.format_exception(error))
+
+
+@contextlib.contextmanager
+def set_aside(locks: list[Any]) -> Iterator[None]:
+    """Let go, for the block, of those RLocks that this thread holds, as a Condition's wait does."""
+    held = [(lock, lock._release_save()) for lock in locks if lock._is_owned()]
+    try:
+        yield
+    finally:
+        for lock, state in held:
+            lock._acquire_restore(state)
 
 
 class Watch:
@@ -148,7 +161,10 @@ class _Handler:
 
 def _signal_again() -> None:
     time.sleep(0.001)
-    os.kill(os.getpid(), signal.SIGTERM)
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)  # there, `os.kill` ends a process with no handler
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)  # which, unlike that, also wakes the main thread
 
 
 def _after_fork() -> None:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import google_crc32c
 
 from rollscope.importers.messages import Event
+from rollscope.redaction import bytes_without_keys
 
 _DOUBLE, _STRING = 2, 7  # TensorFlow's numbers for these types
 _SESSION_START = 1
@@ -34,9 +35,14 @@ def framed(event: bytes) -> bytes:
     return _header(len(event)) + event + _checksum(event)
 
 
+def record_of(event: Any) -> bytes:
+    """Any library's Event message."""
+    return framed(bytes_without_keys(event.SerializeToString()))
+
+
 def summary(step: int, when: float, values: list[dict[str, Any]]) -> bytes:
     """`when` is in seconds since 1970."""
-    return framed(Event(wall_time=when, step=step, summary={"value": values}).SerializeToString())
+    return record_of(Event(wall_time=when, step=step, summary={"value": values}))
 
 
 def scalar(step: int, when: float, tag: str, value: float) -> bytes:

@@ -1,14 +1,12 @@
 """A run in a folder that its user has named, and that may exist already."""
 
 import os
-import secrets
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from rollscope.journal import folder
-from rollscope.journal.writer import SegmentWriter, create_segment
-from rollscope.run.claim import Claim, _resume, _start, claim
+from rollscope.run.claim import Claim, claim, claim_exactly
 
 _INNER = "rollscope"
 _MOST_FOLDERS = 500  # to look through; with more, `path` is surely not one run's folder
@@ -29,22 +27,7 @@ class OwnFolder:
         # to a folder of its own.
         is_shared = not folder.identify(self.path) and _has_other_logs(self.path)
         place = self.path / _INNER if is_shared else self.path
-        if earlier := folder.identify(place):
-            taken = _resume(place.parent, name, earlier.id)
-        else:
-            taken = _first_life(place, name)
-        return taken or claim(self.path, name, None, resume=False)
-
-
-def _first_life(place: Path, name: str) -> Claim | None:
-    path, uid = folder.segment_path(place, 1), secrets.token_hex(16)
-    try:
-        place.mkdir(parents=True, exist_ok=True)
-        file = create_segment(path)
-    except OSError:  # another process came first, or `claim` will say what is wrong
-        return None
-    start = _start(uid, uid, name, "")
-    return Claim(start, 1, SegmentWriter(path, file, start))
+        return claim_exactly(place, name) or claim(self.path, name, None, resume=False)
 
 
 def _has_other_logs(top: Path) -> bool:

@@ -2,20 +2,26 @@
 
 import operator
 import threading
-import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from rollscope.journal import points
-from rollscope.journal.records import Attachment, Note, now
+from rollscope.journal.records import Note, now
+from rollscope.notices import raise_if_from_handler
 from rollscope.run.claim import Claim
 from rollscope.run.counters import PastCounter
 from rollscope.run.dispatch import Dispatch
 from rollscope.run.recorder import Recorder
+from rollscope.run.steps import Steps, whole_step
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import COUNTER, MEAN, Counter, Metric, as_float, encode_exact
 from rollscope.stats.report import Settings
+from rollscope.stats.summary import Summary
 from rollscope.stats.values import SCALAR_TYPES
+
+# Given the step of a publish to come, and whether it is told to hold nothing back.
+Reporter = Callable[[int, bool], None]
 
 _MOST_ROW_SHAPES = 64
 _summary = operator.methodcaller("summary")
@@ -32,26 +38,21 @@ class Publishing(MetricsLogger):
     def __init__(self, claim: Claim, dispatch: Dispatch) -> None:
         super().__init__(root=True)
         self._journal, self._dispatch = claim.journal, dispatch
-        self._refusal = ""  # why no more is taken
-        self._recorder = Recorder(claim.journal)
-        self._reporters: list[weakref.WeakMethod[Callable[[int], None]]] = []
-        self._last_reports: set[Callable[[int], None]] = set()  # called before the last publish
-        self._step: int | None = None  # of this life's newest publish
-        self._scope_steps: dict[str, int] = {}  # the same for each scope that publishes itself
+        names = () if claim.past is None else claim.past.key_names()
+        self._recorder = Recorder(claim.journal, dispatch, self._lock, names)
+        self._reporters: dict[Reporter, str | None] = {}
+        self._steps = Steps(0)
         self._publishing = threading.RLock()  # keeps a call's values and its step together
-        self._first_step = 0
         self._restored_time = claim.start.time
         self._past_counters: dict[str, PastCounter] = {}
         if claim.past is not None:
-            self._first_step = max(claim.past.last_steps(), default=-1) + 1  # it hides nothing
+            self._steps.first = max(claim.past.last_steps(), default=-1) + 1  # it hides nothing
             self._past_counters = {key: PastCounter(claim.past, key) for key in claim.past}
             self._seed_counters()
 
     def publish(self, step: int | None = None) -> None:
         """Record one point for each key with new values. Without a step, the last one plus 1."""
-        if step is None:
-            step = self._first_step if self._step is None else self._step + 1
-        self._publish(step)
+        self._publish(self._steps.next if step is None else step)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         with self._lock:
@@ -63,22 +64,27 @@ class Publishing(MetricsLogger):
             self._note_restore([m for m in self._metrics.values() if isinstance(m, Counter)])
             self._seed_counters()
 
-    def _before_publish(self, report: Callable[[int], None]) -> None:
-        """Call this bound method with the step before each publish, while its object lives."""
-        self._reporters = [*(r for r in self._reporters if r()), weakref.WeakMethod(report)]
+    @property
+    def _refusal(self) -> str:
+        return self._recorder.refusal
+
+    def _add_reporter(self, reporter: Reporter, prefix: str | None) -> None:
+        """Call it before each publish that takes the keys under `prefix`; with None, before all."""
+        self._reporters = self._reporters | {reporter: prefix}
+
+    def _remove_reporter(self, reporter: Reporter) -> None:
+        self._reporters = {r: prefix for r, prefix in self._reporters.items() if r != reporter}
 
     def _attach(self, key: str, kind: str, payload: bytes, step: int) -> None:
-        """Record bytes under a key. Any thread may. Raises ValueError if they are too many."""
-        if not self._refusal:
-            self._journal.add(Attachment(now(), step, key, kind, payload))
+        """For a reporter: record bytes under a key. Raises ValueError if they are too many."""
+        self._recorder.attach(key, kind, payload, step)
 
     def _close_shortcuts(self) -> None:
         super()._close_shortcuts()
         self._row_shapes: dict[tuple[Any, ...], _RowShape] = {}
 
     def _admit(self) -> None:
-        if self._refusal:
-            raise ValueError(self._refusal)
+        self._recorder.admit()
 
     def _metric(self, name: str, settings: Settings) -> Metric:
         if settings != COUNTER and name in self._past_counters and name not in self._touched:
@@ -118,7 +124,8 @@ class Publishing(MetricsLogger):
                 return False
             try:
                 row = (whole_step(step), now(), shape.packed_keys, points.pack_values(values), None)
-            except Exception:
+            except Exception as error:
+                raise_if_from_handler(error)
                 return False  # the long way says what is wrong
             self._journal.add_row(row)
         return True
@@ -129,8 +136,9 @@ class Publishing(MetricsLogger):
             return None
         if len(self._row_shapes) >= _MOST_ROW_SHAPES:
             self._row_shapes.clear()
-        shape = _RowShape(self._recorder.packed_keys(metrics), [m.buffer for m in metrics])
-        self._row_shapes[keys] = shape
+        if (packed := self._recorder.packed_keys([(m.key, MEAN) for m in metrics])) is None:
+            return None
+        shape = self._row_shapes[keys] = _RowShape(packed, [m.buffer for m in metrics])
         return shape
 
     def _publish(self, step: int, prefix: str = "", steer: bool = True) -> None:
@@ -149,30 +157,36 @@ class Publishing(MetricsLogger):
     def _record_interval(self, step: int, prefix: str) -> int | None:
         """Returns the step as an int, or None if nothing could be published."""
         try:
-            self._admit()
-            step = whole_step(step)
+            self._recorder.admit()
+            step = self._steps.newest[prefix] = whole_step(step)
         except (TypeError, ValueError) as error:
             self._misused("publish", error)
             return None
-        for reporter in self._reporters:
-            try:
-                if report := reporter():
-                    report(step)
-            except Exception as error:
-                self._misused("publish", error)
+        for reporter, own in self._reporters.items():
+            if own is None or own.startswith(prefix):
+                self._ask(reporter, step, False)
         self._settle_devices()
         with self._lock:
-            if prefix:
-                self._scope_steps[prefix] = step
-            else:
-                self._step = step
             if self._past_counters:
                 self._place_counters(step, prefix)
-            if taken := self._end_interval(_summary, prefix):
-                self._recorder.record(step, taken)
-                if self._dispatch:
-                    self._dispatch.send("write_summaries", step, {m.key: s for m, s in taken})
+            self._end_interval(_summary, prefix, partial(self._prepare, step))
         return step
+
+    def _ask(self, reporter: Reporter, step: int, is_flush: bool) -> None:
+        try:
+            reporter(step, is_flush)
+        except Exception as error:
+            self._misused("publish", error)
+
+    def _prepare(
+        self, step: int, taken: Sequence[tuple[Metric, Summary]]
+    ) -> Callable[[], None] | None:
+        try:
+            return self._recorder.prepare(step, taken)
+        except ValueError as error:
+            raise_if_from_handler(error)
+            self._notices.warn("publish", f"the points at step {step:,} are left out: {error}")
+            return None
 
     def _seed_counters(self) -> None:
         """Until its first point says where a counter resumes, it keeps its last total."""
@@ -188,29 +202,29 @@ class Publishing(MetricsLogger):
                 and key.startswith(prefix)
                 and isinstance(counter, Counter)
             ):
-                counter.restored = self._past_counters.pop(key).total(before=step)
+                counter.restored = self._past_counters[key].total(before=step)
+                del self._past_counters[key]
                 placed.append(counter)
         self._note_restore(placed)
 
     def _note_restore(self, counters: list[Counter]) -> None:
-        if counters and not self._refusal:
+        if counters:
             totals = {counter.key: as_float(counter.restored) for counter in counters}
-            self._journal.add(Note(self._restored_time, self._step, "restore", data=totals))
+            step = self._steps.newest.get("")
+            self._recorder.note(Note(self._restored_time, step, "restore", data=totals))
 
     def _publish_pending(self) -> None:
-        for report in list(self._last_reports):
-            try:
-                report(self._first_step if self._step is None else self._step)
-            except Exception as error:
-                self._misused("publish", error)
+        steps = self._steps
+        for reporter, own in self._reporters.items():
+            self._ask(reporter, steps.of(own or ""), True)
         if self._is_interrupted():
             return
         self._settle_devices()
-        for prefix in sorted(self._scope_steps, key=len, reverse=True):
-            self._publish(self._scope_steps[prefix], prefix)
+        for prefix in sorted(filter(None, list(steps.newest)), key=len, reverse=True):
+            self._publish(steps.newest[prefix], prefix)
         self._fold_buffers()
         if self._touched:
-            self._publish(self._first_step if self._step is None else self._step, steer=False)
+            self._publish(steps.of(""), steer=False)
 
     def _steer(self, step: int | None, prefix: str) -> None:
         """Called after each publish, with no lock held."""
@@ -218,13 +232,3 @@ class Publishing(MetricsLogger):
     def _after_fork(self) -> None:
         super()._after_fork()
         self._publishing = threading.RLock()
-
-
-def whole_step(step: Any) -> int:
-    try:
-        number = int(step)
-        if number == step and -(2**63) <= number < 2**63:
-            return number
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        pass
-    raise ValueError(f"a step is a whole number within 64 bits, not {step!r:.50}")

@@ -1,66 +1,146 @@
-"""Turning a run's summaries into journal records."""
+"""The one door to a run's journal and writers, for the run's own parts and for plug-ins."""
 
-from collections.abc import Mapping, Sequence
+import struct
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.journal import points
-from rollscope.journal.records import Attachment, KeyInfo, Keys, now
-from rollscope.journal.writer import SegmentWriter
-from rollscope.stats.metric import Counter, Metric, as_float
+from rollscope.journal.records import Attachment, KeyInfo, Keys, Note, now
+from rollscope.journal.writer import Entry, SegmentWriter, entry
+from rollscope.notices import Notices
+from rollscope.run.dispatch import Dispatch
+from rollscope.stats.metric import MEAN, Counter, Metric, Statistic, as_float
 from rollscope.stats.report import Settings
 from rollscope.stats.summary import Summary
+from rollscope.stats.values import as_floats, key_name
 
 _STORED_VALUES = 501  # a histogram with more is stored as quantiles
 _STORED_PERCENTS = np.linspace(0, 100, 201)
 _EXACT_IN_FLOAT = 2**53
 _LAST = Settings("last")
+_double = struct.Struct("<d").pack
 
 
 class Recorder:
-    """Callers hold the run's lock."""
+    """Any thread may call it. `lock` is the run's, and `names` are the keys of earlier lives."""
 
-    def __init__(self, journal: SegmentWriter) -> None:
-        self._journal = journal
+    def __init__(
+        self,
+        journal: SegmentWriter,
+        dispatch: Dispatch,
+        lock: threading.RLock,
+        names: Iterable[str],
+    ) -> None:
+        self.refusal = ""  # why no more is taken
+        self._journal, self._dispatch, self._lock = journal, dispatch, lock
+        self._has_writers = bool(dispatch)
+        self._names = set(names)
         self._numbers: dict[tuple[str, Settings], int] = {}
+        self._alone: dict[Any, bytes] = {}  # for `point`: each key's number, packed
+        self._notices = Notices()
 
-    def packed_keys(self, metrics: Sequence[Metric]) -> bytes:
-        """The keys' numbers. Those that are new are announced in the journal."""
-        return self._packed([(metric.key, metric.settings) for metric in metrics])
+    def admit(self) -> None:
+        """Raises ValueError if no more is taken."""
+        if self.refusal:
+            raise ValueError(self.refusal)
 
-    def record_plain(self, step: int, values: Mapping[str, float]) -> None:
-        """Single values that no logger holds."""
-        keys = self._packed([(key, _LAST) for key in values])
-        self._journal.add_row((step, now(), keys, points.pack_values(list(values.values())), None))
+    def note(self, note: Note, essential: bool = False) -> None:
+        """Raises ValueError for one over a limit."""
+        if not self.refusal:
+            self._journal.add(note, essential)
 
-    def _packed(self, wanted: list[tuple[str, Settings]]) -> bytes:
+    def attach(self, key: str, kind: str, payload: bytes, step: int) -> None:
+        """Record bytes under a key. Raises ValueError if they are too many."""
+        if not self.refusal:
+            self._journal.add(Attachment(now(), step, key, kind, payload))
+
+    def tell_writers(self, method: str, *arguments: Any) -> None:
+        if self._has_writers and not self.refusal:
+            with self._lock:
+                self._dispatch.send(method, arguments)
+
+    def flush(self, deadline: float) -> None:
+        self._journal.flush(deadline)
+
+    def point(self, key: Any, kind: Settings, value: float, step: int, micros: int) -> None:
+        """One value that another library has reduced. Raises TypeError or ValueError for a key."""
+        if (packed := self._alone.get(key)) is None:
+            if (packed := self.packed_keys([(key_name(key), kind)])) is None:
+                return
+            self._alone[key] = packed
+        self._journal.add_row((step, micros, packed, _double(value), None))
+        if self._has_writers:
+            alone = Statistic(key_name(key), MEAN)
+            alone.add([as_floats(value)])
+            self.tell_writers("write_summaries", step, {alone.key: alone.summary()})
+
+    def samples(self, step: int, values: Mapping[str, float]) -> None:
+        """Single values that no logger holds, and no writer sees."""
+        if keys := self.packed_keys([(key, _LAST) for key in values]):
+            self._journal.add_row((step, now(), keys, points.pack_values([*values.values()]), None))
+
+    def packed_keys(self, wanted: Sequence[tuple[str, Settings]]) -> bytes | None:
+        """The keys' numbers, of which new ones are announced. None if the run has no room."""
         numbers = self._numbers
         if unknown := [key for key in wanted if key not in numbers]:
-            new = dict(enumerate(unknown, len(numbers)))
-            self._journal.add(Keys({n: _info(*key) for n, key in new.items()}), essential=True)
-            numbers.update((key, number) for number, key in new.items())
+            with self._lock:
+                if not all(self._has_room(name) for name, _ in unknown):
+                    return None
+                new = dict(enumerate((key for key in unknown if key not in numbers), len(numbers)))
+                self._journal.add(Keys({n: _info(*key) for n, key in new.items()}), essential=True)
+                numbers |= {key: number for number, key in new.items()}
         return points.pack_keys([numbers[key] for key in wanted])
 
-    def record(self, step: int, taken: Sequence[tuple[Metric, Summary]]) -> None:
-        time = now()
-        values: list[float] = []
-        details: dict[int, points.Details] = {}
-        attachments = []
-        for position, (metric, s) in enumerate(taken):
-            values.append(as_float(s.value))
-            if type(metric) is Counter:
-                if isinstance(s.value, int) and abs(s.value) > _EXACT_IN_FLOAT:
-                    exact = f"{s.value:x}".encode()
-                    attachments.append(Attachment(time, step, metric.key, "counter", exact))
-                continue
-            if s.count + s.nonfinite != 1 or (s.count and s.value != s.min):
-                details[position] = (s.count, s.min, s.max, s.std, s.nonfinite)
-            if s.count and metric.settings.reduce in ("histogram", "series"):
-                attachments.append(Attachment(time, step, metric.key, *_distribution(metric, s)))
-        keys = self.packed_keys([metric for metric, _ in taken])
-        self._journal.add_row((step, time, keys, points.pack_values(values), details))
-        for attachment in attachments:
-            self._journal.add(attachment)
+    def prepare(self, step: int, taken: Sequence[tuple[Metric, Summary]]) -> Callable[[], None]:
+        """The call that records these summaries. It does so once, however often it is made."""
+        arguments = (step, {m.key: s for m, s in taken}) if self._has_writers else None
+        if (keys := self.packed_keys([(m.key, m.settings) for m, _ in taken])) is None:
+            taken = [pair for pair in taken if self._has_room(pair[0].key)]
+            keys = self.packed_keys([(m.key, m.settings) for m, _ in taken])
+        entries = _entries(step, keys, taken) if keys else []
+
+        def record() -> None:
+            if not self.refusal:
+                self._journal.move(entries)
+                if arguments:
+                    with self._lock:
+                        self._dispatch.send("write_summaries", arguments)
+
+        return record
+
+    def _has_room(self, name: str) -> bool:
+        if name not in self._names and len(self._names) >= limits.KEYS:
+            self._notices.warn(
+                "keys",
+                f"a run holds {limits.KEYS:,} keys at most, so {name!r:.200} and all further new "
+                "keys are left out; keep steps and ids out of keys",
+            )
+            return False
+        self._names.add(name)
+        return True
+
+
+def _entries(step: int, keys: bytes, taken: Sequence[tuple[Metric, Summary]]) -> list[Entry]:
+    time = now()
+    values: list[float] = []
+    details: dict[int, points.Details] = {}
+    attachments = []
+    for position, (metric, s) in enumerate(taken):
+        values.append(as_float(s.value))
+        if type(metric) is Counter:
+            if isinstance(s.value, int) and abs(s.value) > _EXACT_IN_FLOAT:
+                exact = f"{s.value:x}".encode()
+                attachments.append(Attachment(time, step, metric.key, "counter", exact))
+            continue
+        if s.count + s.nonfinite != 1 or (s.count and s.value != s.min):
+            details[position] = (s.count, s.min, s.max, s.std, s.nonfinite)
+        if s.count and metric.settings.reduce in ("histogram", "series"):
+            attachments.append(Attachment(time, step, metric.key, *_distribution(metric, s)))
+    return [(step, time, keys, points.pack_values(values), details), *map(entry, attachments)]
 
 
 def _info(name: str, settings: Settings) -> KeyInfo:

@@ -7,23 +7,29 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
 
+from rollscope import limits
 from rollscope.journal.records import End, Note, Signal, now
+from rollscope.journal.writer import Entry, entry
 from rollscope.link.address import Address
 from rollscope.link.publisher import Publisher
 from rollscope.media.encoder import Encoder
+from rollscope.redaction import without_keys
 from rollscope.run import ending
 from rollscope.run.claim import Claim
 from rollscope.run.config_copy import Given
 from rollscope.run.config_versions import ConfigVersions
 from rollscope.run.dispatch import Dispatch
 from rollscope.run.inbox import Inbox
-from rollscope.run.publishing import Publishing, whole_step
+from rollscope.run.publishing import Publishing
 from rollscope.run.sampler import Sampler
 from rollscope.run.scope import RunScope
 from rollscope.run.steering import Steerable, Steering
+from rollscope.run.steps import whole_step
 from rollscope.run.worker import Worker
 from rollscope.run.writers import Writer
 from rollscope.stats.values import Key, key_name, part_name, storable
+
+_HURRIED_SECONDS = 0.25
 
 
 class Run(Publishing, Steerable):
@@ -42,13 +48,18 @@ class Run(Publishing, Steerable):
         super().__init__(claim, Dispatch(writers, self.name, claim.journal.path.parent))
         self._encoder = Encoder(claim.journal)
         self._ending = threading.RLock()
-        self._signalled = False
+        self._last_words: list[Entry] | None = None
+        self._signalled = self._has_ended = False
         self._inbox: Inbox | None = None
-        self._config = ConfigVersions(self, config, claim.past.events if claim.past else ())
-        self._steering = Steering(self, blocks=control != "cooperative") if control else None
+        past_events = claim.past.events if claim.past is not None else ()
+        self._texts = len(past_events)
+        self._config = ConfigVersions(self._recorder, config, past_events)
+        parts = claim.start, self._recorder, self._config, self._publish_pending
+        self._steering = Steering(*parts, blocks=control != "cooperative") if control else None
         obey = self._steering.receive if self._steering else None
         self._link = address and Publisher(address, claim.start, claim.index, claim.journal, obey)
-        self._sampler = Sampler(self)
+        self._sampler = Sampler(self._recorder, self._steps, self._timers, self.__contains__)
+        self._add_reporter(self._sampler.report, None)
         self._watch = ending.Watch(self, signals)
 
     @property
@@ -92,12 +103,15 @@ class Run(Publishing, Steerable):
     def text(self, key: Key, text: str, step: int | None = None) -> None:
         """Record text at `step`, or else at the newest published step."""
         try:
-            name, text = key_name(key), storable(str(text))
-            step = self._step if step is None else whole_step(step)
+            name, text = key_name(key), without_keys(storable(str(text)))
+            step = self._steps.newest.get("") if step is None else whole_step(step)
             with self._lock:
                 self._admit()
-                self._journal.add(Note(now(), step, "text", name, text))
-                self._dispatch.send("write_text", step or 0, name, text)
+                if self._texts >= limits.LOGGED_TEXTS:
+                    raise ValueError(f"a run holds {limits.LOGGED_TEXTS:,} texts at most")
+                self._recorder.note(Note(now(), step, "text", name, text))
+                self._recorder.tell_writers("write_text", step or 0, name, text)
+                self._texts += 1
         except Exception as error:
             self._misused(key, error)
 
@@ -128,10 +142,7 @@ class Run(Publishing, Steerable):
         try:
             self._admit()
             name = key_name(key)
-            if step is None:
-                scope = max(filter(name.startswith, list(self._scope_steps)), key=len, default="")
-                step = self._scope_steps.get(scope, self._step)
-            at = self._first_step if step is None else whole_step(step)
+            at = self._steps.of(name) if step is None else whole_step(step)
             self._encoder.take(kind, name, value, at, fps)
         except Exception as error:
             self._misused(key, error)
@@ -139,16 +150,20 @@ class Run(Publishing, Steerable):
     def _after_fork(self) -> None:
         super()._after_fork()
         self._ending = threading.RLock()
-        self._refusal = "this is a forked copy of the run; log through run.worker(name)"
+        self._has_ended = True
+        self._recorder.refusal = "this is a forked copy of the run; log through run.worker(name)"
 
     def _steer(self, step: int | None, prefix: str) -> None:
         if self._steering is not None and step is not None and not prefix:
             self._steering.serve(step)
 
+    def _working_locks(self) -> list[Any]:
+        return [self._publishing, self._lock, self._journal.lock, self._devices.lock]
+
     def _is_busy_here(self) -> bool:
         """Whether a signal has interrupted this thread in the middle of our own work."""
-        locks: Any = (self._ending, self._journal.lock, self._devices.lock, self._encoder.lock)
-        return self._is_interrupted() or any(lock._is_owned() for lock in locks)
+        locks: list[Any] = [*self._working_locks(), self._ending, self._encoder.lock]
+        return any(lock._is_owned() for lock in locks)
 
     def _save_for_signal(self, is_fatal: bool, timeout: float) -> None:
         self._note_signal("SIGTERM")
@@ -159,6 +174,8 @@ class Run(Publishing, Steerable):
 
     def _note_signal(self, name: str) -> None:
         self._signalled = True
+        if self._steering is not None:
+            self._steering.is_signalled = True
         self._journal.add(Signal(now(), name), essential=True)
 
     def _flush(self, timeout: float) -> None:
@@ -172,31 +189,56 @@ class Run(Publishing, Steerable):
     def _end(self, state: str, text: str, timeout: float) -> None:
         deadline = time.monotonic() + min(timeout, threading.TIMEOUT_MAX / 2)
         with self._ending:
-            if self._refusal:
+            if self._has_ended:
                 return
             # A resume leaves out what was counted in work that was cut short: see PastCounter.
             cut_short = None if state == "finished" else now()
-            try:
-                if self._inbox is not None:
-                    self._inbox.close(deadline)
-                self._publish_pending()
-                self._sampler.close(deadline)
-                self._encoder.flush(deadline)
-            finally:
-                with self._lock:
-                    self._refusal = "the run has finished"
-                    self._close_shortcuts()
-                self._encoder.close()
-                if self._signalled and state != "failed":
-                    state, text = "stopped", "SIGTERM"
-                elif state == "finished" and self._has_seen_stop:
-                    state, text = "stopped", "from the app"
-                end = End(cut_short or now(), state, storable(text[-100_000:]))
-                self._journal.add(end, essential=True)
-                self._journal.begin_closing()
-                self._dispatch.begin_closing()
-                if self._link:
-                    self._link.close(deadline)
-                self._journal.close(max(deadline, time.monotonic() + min(timeout, 0.25)))
-                self._dispatch.close(deadline)
-                self._watch.cancel()
+            # A signal handler may be ending the run from inside its work. That is overtaken.
+            with ending.set_aside(self._working_locks()):
+                try:
+                    self._gather_the_rest(deadline)
+                    self._close(state, text, cut_short, deadline, min(timeout, _HURRIED_SECONDS))
+                except BaseException:
+                    # Ctrl-C cuts the waiting short, but not the saving. Each step may be repeated.
+                    deadline = min(deadline, time.monotonic() + _HURRIED_SECONDS)
+                    try:
+                        self._gather_the_rest(deadline)
+                    finally:
+                        self._close(state, text, cut_short, deadline, _HURRIED_SECONDS)
+                    raise
+
+    def _gather_the_rest(self, deadline: float) -> None:
+        if self._refusal:
+            return
+        with self._lock:
+            self._is_reading = False
+        if self._inbox is not None:
+            self._inbox.close(deadline)
+        self._publish_pending()
+        self._sampler.close(deadline)
+        self._encoder.flush(deadline)
+
+    def _close(
+        self, state: str, text: str, at: int | None, deadline: float, for_disk: float
+    ) -> None:
+        """The disk gets `for_disk` seconds even if the deadline has passed."""
+        with self._lock:
+            self._recorder.refusal = "the run has finished"
+            self._close_shortcuts()
+        self._encoder.close()
+        if self._signalled and state != "failed":
+            state, text = "stopped", "SIGTERM"
+        elif state == "finished" and self._has_seen_stop:
+            state, text = "stopped", "from the app"
+        last_words = [entry(End(at or now(), state, storable(text[-100_000:])), essential=True)]
+        if self._last_words is None:
+            self._last_words = last_words
+        self._journal.move(self._last_words)
+        self._journal.begin_closing()
+        self._dispatch.begin_closing()
+        if self._link:
+            self._link.close(deadline)
+        self._journal.close(max(deadline, time.monotonic() + for_disk))
+        self._dispatch.close(deadline)
+        self._watch.cancel()
+        self._has_ended = True

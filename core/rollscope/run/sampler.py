@@ -5,17 +5,17 @@ import os
 import socket
 import threading
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from rollscope.journal import pulse
 from rollscope.journal.pulse import Gpu, Lane, Pulse
-from rollscope.journal.records import Attachment, Note, now
+from rollscope.journal.records import Note, now
+from rollscope.run.recorder import Recorder
 from rollscope.run.roster import Restart, Roster
+from rollscope.run.steps import Steps
 from rollscope.run.usage import GpuUsage, ProcessUsage, sample_seconds
+from rollscope.stats.timing import TimerTree
 from rollscope.stats.values import storable
-
-if TYPE_CHECKING:
-    from rollscope.run.run import Run
 
 _FIRST_PLOTTED = 5  # a run that is over in moments has no keys but its own
 _BYTES_A_SECOND = 8_000  # the pulses of a great many workers come less often
@@ -24,8 +24,11 @@ _BYTES_A_SECOND = 8_000  # the pulses of a great many workers come less often
 class Sampler:
     """Samples never pass through the logger, so `peek`, writers and checkpoints do not see them."""
 
-    def __init__(self, run: "Run") -> None:
-        self._run = run
+    def __init__(
+        self, recorder: Recorder, steps: Steps, timers: TimerTree, is_logged: Callable[[str], bool]
+    ) -> None:
+        self._recorder, self._steps, self._timers = recorder, steps, timers
+        self._is_logged = is_logged
         self._period = sample_seconds()
         self._began = time.monotonic()
         self.roster = Roster(patience=max(4 * self._period, 10.0), began=self._began)
@@ -34,64 +37,72 @@ class Sampler:
         self._samples = self._publishes = 0
         self._unplotted: dict[str, float] | None = None
         self._plotted_step = -(2**63)
+        self._is_closing = False
         self._closing = threading.Lock()  # released to close; far lighter to wait on than an Event
         self._closing.acquire()
         self._thread = threading.Thread(target=self._keep_on, name="rollscope system", daemon=True)
         if self._period:
-            run._before_publish(self._publishing)
             self._thread.start()
 
     def close(self, deadline: float) -> None:
+        """It may be repeated."""
         if self._period:
-            self._closing.release()
+            if not self._is_closing:
+                self._is_closing = True
+                self._closing.release()
             self._thread.join(min(max(deadline - time.monotonic(), 0), 0.5))
 
-    def _publishing(self, step: int) -> None:
+    def report(self, step: int, is_flush: bool) -> None:
         """A sample joins the next publish, so that it never makes up or repeats a step."""
+        if is_flush:
+            return
         self._publishes += 1
-        if self._unplotted is not None and step > self._plotted_step:
-            with self._run._lock:
-                values, self._unplotted, self._plotted_step = self._unplotted, None, step
-                # Keys that the user logs are the user's.
-                own = {k: v for k, v in (values or {}).items() if k not in self._run._metrics}
-                if own:
-                    self._run._recorder.record_plain(step, own)
+        # A scope's steps stand in only while the run has none of its own.
+        if (
+            self._unplotted
+            and step > self._plotted_step
+            and self._steps.newest.get("", step) == step
+        ):
+            values, self._unplotted, self._plotted_step = self._unplotted, None, step
+            # Keys that the user logs are the user's.
+            self._recorder.samples(
+                step, {k: v for k, v in values.items() if not self._is_logged(k)}
+            )
 
     def _keep_on(self) -> None:
         gpus: GpuUsage | None = None
         pause = self._period
-        while not self._closing.acquire(timeout=pause) and not self._run._refusal:
+        while not self._closing.acquire(timeout=pause) and not self._recorder.refusal:
             gpus = gpus or GpuUsage()
             self._gpus = gpus.read()
             pause = self._period * max(self._sample() / _BYTES_A_SECOND / 3, 1)
-        if self._samples or self.roster or self._run._timers:
+        if self._samples or self.roster or self._timers:
             self._sample()
         if gpus is not None:
             gpus.close()
 
     def _sample(self) -> int:
         """Returns the size of the pulse in bytes."""
-        run, clock = self._run, time.monotonic()
+        clock = time.monotonic()
         seconds = clock - self._began
         workers, workers_lane, restarts = self.roster.read()
         cpu, memory = self._usage.read()
         threads = [
             Lane(storable(name), seconds, list(spent.items()))
-            for name, spent in run._timers.spent(clock).items()
+            for name, spent in self._timers.spent(clock).items()
         ]
         host = storable(socket.gethostname())
         payload = pulse.encode(
             Pulse(
                 *(seconds, self._publishes, cpu, memory, host, os.getpid(), self._gpus),
-                *(run._timers.open_now(), threads, workers_lane, workers),
+                *(self._timers.open_now(), threads, workers_lane, workers),
             )
         )
-        step = run._first_step if run._step is None else run._step
-        if not run._refusal:
-            for restart in restarts:
-                run._journal.add(_note(restart, step, seconds))
-            with contextlib.suppress(ValueError):  # beyond the size of a record
-                run._journal.add(Attachment(now(), step, pulse.KEY, pulse.KIND, payload))
+        step = self._steps.of("")
+        for restart in restarts:
+            self._recorder.note(_note(restart, step, seconds))
+        with contextlib.suppress(ValueError):  # beyond the size of a record
+            self._recorder.attach(pulse.KEY, pulse.KIND, payload, step)
         self._samples += 1
         if self._samples >= _FIRST_PLOTTED:
             values = {"system/cpu_percent": cpu or 0.0, "system/memory_mb": memory / 1e6}

@@ -1,7 +1,5 @@
 """Commands from the app, carried out inside `publish`. Every answer goes into the journal."""
 
-import contextlib
-import sys
 import threading
 import time
 import traceback
@@ -9,14 +7,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rollscope.journal.records import Note, now
+from rollscope.journal.records import Note, Start, now
 from rollscope.link.messages import Command
-from rollscope.notices import warn
+from rollscope.notices import raise_if_from_handler, tell, warn
+from rollscope.run.recorder import Recorder
 from rollscope.stats.values import storable
 
 if TYPE_CHECKING:
     from rollscope.run.config_versions import ConfigVersions
-    from rollscope.run.run import Run
 
 PAUSE_OUTLIVES_APP_SECONDS = 300.0
 _MOST_WAITING = 256
@@ -65,10 +63,20 @@ class Steerable:
 class Steering:
     """Unless `blocks`, a pause only sets `is_paused`, and the trainer does the waiting."""
 
-    def __init__(self, run: "Run", blocks: bool) -> None:
+    def __init__(
+        self,
+        start: Start,
+        recorder: Recorder,
+        config: "ConfigVersions",
+        publish_pending: Callable[[], None],
+        blocks: bool,
+    ) -> None:
         self.is_paused = False
         self.is_stopping = False
-        self._run, self._blocks = run, blocks
+        self.is_signalled = False  # by SIGTERM, which ends a pause
+        self._name, self._life = start.name + start.suffix, start.life
+        self._recorder, self._config, self._blocks = recorder, config, blocks
+        self._publish_pending = publish_pending
         self._actions: dict[str, Callable[[], object]] = {}
         self._waiting: deque[Command] = deque()
         self._seen: set[str] = set()
@@ -79,13 +87,18 @@ class Steering:
         self._thread: threading.Thread | None = None
         self._announce()
 
+    @property
+    def has_commands(self) -> bool:
+        """Whether some wait for the next publish."""
+        return bool(self._waiting)
+
     def add_action(self, name: str, action: Callable[[], object]) -> None:
         self._actions[name] = action
         self._announce()
 
     def receive(self, command: Command) -> None:
         """On the link's thread. The app repeats a command until it is answered."""
-        if command.life != self._run._start.life:
+        if command.life != self._life:
             return
         self._held_at = time.monotonic()
         is_new = command.verb != "hold" and command.id not in self._seen
@@ -99,7 +112,7 @@ class Steering:
         thread = threading.current_thread()
         if thread is not self._thread and not self._adopt(thread):
             return
-        config = self._run._config
+        config = self._config
         if self._is_serving or not (self._waiting or self.is_paused or config.owed):
             return
         self._is_serving = True  # an action may publish
@@ -121,12 +134,13 @@ class Steering:
 
     def _take_turn(self, step: int) -> None:
         self._arrived.clear()
-        while self._waiting and not self._run._refusal:
+        while self._waiting and not self._recorder.refusal:
             command = self._waiting.popleft()
             try:
                 self._answer(command, step, self._carry_out(command, step))
             except Exception as error:
                 self._answer(command, step, "", error)
+                raise_if_from_handler(error)
         if self.is_paused:
             self._end_needless_pause(step)
 
@@ -134,22 +148,22 @@ class Steering:
         """Returns what was done, in words."""
         if command.verb == "edit":
             changes = {tuple(path): value for path, value in command.changes}
-            return self._run._config.edit(command.version, changes, step)
+            return self._config.edit(command.version, changes, step)
         if command.verb == "action":
             if command.name not in self._actions:
                 raise Refusal(f'the trainer has no action "{command.name}"')
             self._actions[command.name]()
-            self._run._publish_pending()  # what it logged, even if the run is paused
+            self._publish_pending()  # what it logged, even if the run is paused
             return command.name
         if command.verb == "pause":
             if self.is_stopping:
                 raise Refusal("the run is stopping")
             self.is_paused, self._held_at = True, time.monotonic()
-            _tell(f"{self._run.name} was paused from the app at step {step:,}")
+            tell(f"{self._name} was paused from the app at step {step:,}")
             return "paused"
         if command.verb == "resume":
             self.is_paused = False
-            _tell(f"{self._run.name} goes on")
+            tell(f"{self._name} goes on")
             return "resumed"
         if command.verb == "stop":
             self.is_paused, self.is_stopping = False, True
@@ -157,14 +171,14 @@ class Steering:
         raise Refusal(f'this rollscope knows no command "{command.verb}"; upgrade the trainer\'s')
 
     def _end_needless_pause(self, step: int) -> None:
-        if self._run._refusal:
+        if self._recorder.refusal:
             self.is_paused = False
             return
-        if self._run._signalled:
+        if self.is_signalled:
             why = "on SIGTERM"  # so that the program's own handler can have its checkpoint
         elif time.monotonic() - self._held_at > PAUSE_OUTLIVES_APP_SECONDS:
             why = "because no app is watching any more"
-            warn(f"the paused run {self._run.name} goes on, {why}")
+            warn(f"the paused run {self._name} goes on, {why}")
         else:
             return
         self.is_paused = False
@@ -183,11 +197,10 @@ class Steering:
     def _announce(self) -> None:
         names = list(self._actions)
         text = "takes commands" + (f", and offers {', '.join(names)}" if names else "")
-        self._note(None, "control", text, {"life": self._run._start.life, "actions": names})
+        self._note(None, "control", text, {"life": self._life, "actions": names})
 
     def _note(self, step: int | None, kind: str, text: str, data: object) -> None:
-        if not self._run._refusal:
-            self._run._journal.add(Note(now(), step, kind, "", storable(text), data), True)
+        self._recorder.note(Note(now(), step, kind, "", storable(text), data), essential=True)
 
 
 class Refusal(Exception):
@@ -198,8 +211,3 @@ def _reason(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
     return traceback.format_exception_only(error)[-1].strip()
-
-
-def _tell(message: str) -> None:
-    with contextlib.suppress(Exception):  # a closed terminal must not end the run
-        print(f"rollscope: {message}", file=sys.stderr, flush=True)

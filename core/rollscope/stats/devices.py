@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.arrays import Floats
+from rollscope.notices import raise_if_from_handler
 from rollscope.stats.metric import Metric
 
 _MOST_ENTRIES = 4_096
@@ -25,10 +26,16 @@ class _Transfer:
     places: list[tuple[Metric, Any, int]]  # for each entry: its device and size, or a host array
     copies: dict[Any, Any]
     events: list[Any]
+    undelivered: dict[Metric, list[Floats]] | None = None  # once the copies have been read
 
 
 class DeviceQueue:
-    def __init__(self, deliver: Callable[[Metric, Floats], None]) -> None:
+    """Values leave each stage only as they enter the next, so Ctrl-C while waiting loses none.
+
+    `deliver` moves arrays out of the list that it is given.
+    """
+
+    def __init__(self, deliver: Callable[[Metric, list[Floats]], None]) -> None:
         self._deliver = deliver
         self._entries: list[_Entry] = []
         self._elements = 0
@@ -50,28 +57,41 @@ class DeviceQueue:
             return
         self._entries.append((metric, flat))
         self._elements += len(flat)
-        crowded = len(self._entries) >= _MOST_ENTRIES or self._elements >= _MOST_ELEMENTS
-        if crowded and self.lock.acquire(blocking=False):
-            # Nobody has reduced for long. Start a copy in the background, and take in those
-            # that have arrived, so that memory stays constant.
-            try:
-                self._start(wait=False)
-                while self._under_way and all(e.query() for e in self._under_way[0].events):
-                    self._finish(self._under_way.popleft())
-            finally:
-                self.lock.release()
+        if len(self._entries) < _MOST_ENTRIES and self._elements < _MOST_ELEMENTS:
+            return
+        # Nobody has reduced for long. Start a copy in the background, and take in those that
+        # have arrived, so that memory stays constant.
+        lock: Any = self.lock
+        try:
+            if lock.acquire(blocking=False):
+                self._move(wait=False)
+        finally:
+            try:  # noqa: SIM105 (`suppress` is a call, at which Ctrl-C could leave the lock held)
+                lock.release()
+            except RuntimeError:
+                pass  # another thread has it
 
     def settle(self) -> None:
         """Deliver everything, with one transfer for each device."""
         with self.lock:
-            self._start(wait=True)
-            while self._under_way:
-                self._finish(self._under_way.popleft())
+            self._move(wait=True)
+
+    def _move(self, wait: bool) -> None:
+        under_way = self._under_way
+        try:
+            self._start(wait)
+            while under_way and (wait or all(event.query() for event in under_way[0].events)):
+                self._finish(under_way[0])
+        except Exception as error:
+            raise_if_from_handler(error)
+            self._entries.clear()  # the device has failed, and would at each further try
+            under_way.clear()
+            raise
 
     def _start(self, wait: bool) -> None:
         entries = self._entries[:]
-        del self._entries[: len(entries)]
-        self._elements = 0
+        if not (count := len(entries)):
+            return
         transfer = _Transfer([], {}, [])
         by_device: dict[Any, list[Any]] = {}
         for metric, flat in entries:
@@ -86,18 +106,30 @@ class DeviceQueue:
             transfer.copies[device] = torch.cat(tensors).to("cpu", non_blocking=background)
             if background:
                 transfer.events.append(torch.cuda.current_stream(device).record_event())
-        self._under_way.append(transfer)
+        if self._entries and self._entries[0] is entries[0]:  # else a signal handler was quicker
+            del self._entries[:count]
+            self._elements = 0
+            self._under_way.append(transfer)
 
     def _finish(self, transfer: _Transfer) -> None:
-        for event in transfer.events:
-            event.synchronize()
-        unread = {device: copy.double().numpy() for device, copy in transfer.copies.items()}
-        pieces: dict[Metric, list[Floats]] = {}
-        for metric, place, size in transfer.places:
-            if isinstance(place, np.ndarray):
-                piece = place
-            else:
-                piece, unread[place] = unread[place][:size], unread[place][size:]
-            pieces.setdefault(metric, []).append(piece)
-        for metric, arrays in pieces.items():
-            self._deliver(metric, np.concatenate(arrays))
+        arrays = transfer.undelivered or _read(transfer)
+        transfer.undelivered = transfer.undelivered or arrays
+        for metric, left in transfer.undelivered.items():
+            self._deliver(metric, left)
+        if self._under_way and self._under_way[0] is transfer:
+            self._under_way.popleft()
+
+
+def _read(transfer: _Transfer) -> dict[Metric, list[Floats]]:
+    """One array for each key."""
+    for event in transfer.events:
+        event.synchronize()
+    unread = {device: copy.double().numpy() for device, copy in transfer.copies.items()}
+    pieces: dict[Metric, list[Floats]] = {}
+    for metric, place, size in transfer.places:
+        if isinstance(place, np.ndarray):
+            piece = place
+        else:
+            piece, unread[place] = unread[place][:size], unread[place][size:]
+        pieces.setdefault(metric, []).append(piece)
+    return {metric: [np.concatenate(arrays)] for metric, arrays in pieces.items()}

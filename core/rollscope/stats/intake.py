@@ -9,7 +9,7 @@ from itertools import compress
 from typing import Any
 
 from rollscope.arrays import Floats
-from rollscope.notices import Notices
+from rollscope.notices import Notices, raise_if_from_handler
 from rollscope.stats.devices import DeviceQueue
 from rollscope.stats.metric import COUNTER, TIMER, Metric, metric_for
 from rollscope.stats.reducers import settings_from
@@ -43,7 +43,11 @@ class Intake:
         self._metrics: dict[str, Metric] = {}
         self._buffers: list[list[Any]] = []  # in step with `_metrics`, to find new values quickly
         self._touched: dict[str, Metric] = {}  # keys with folded or merged values this interval
-        self._devices = DeviceQueue(self._add_array)
+        self._devices = DeviceQueue(self._add_arrays)
+        # An interval ends in two steps. First its keys are read, and a signal handler's values
+        # wait. Then it is handed over and the keys start anew, which anyone can finish.
+        self._is_reading = False
+        self._unfinished: tuple[list[Metric], Callable[[], None] | None] | None = None
         self._close_shortcuts()
 
     def _close_shortcuts(self) -> None:
@@ -186,15 +190,15 @@ class Intake:
         elif type(value) is list:
             metric.buffer.extend(value)
         else:
-            self._add_array(metric, value)
+            self._add_arrays(metric, [value])
         if len(metric.buffer) >= _FOLD_AT:
             self._fold_buffers()
 
     def _defer(self, metric: Metric) -> None:
         if not metric.deferred:
             with self._lock:
-                metric.deferred = True
                 self._close_shortcuts()
+                metric.deferred = True
 
     def _count_slowly(self, key: Any, amount: Any) -> None:
         deferred = on_device(amount)
@@ -232,27 +236,56 @@ class Intake:
             raise ValueError(f"it was first logged as {metric.settings}, not {settings}")
         return metric
 
-    def _add_array(self, metric: Metric, values: Floats) -> None:
+    def _add_arrays(self, metric: Metric, arrays: list[Floats]) -> None:
+        """Moves them out of the list."""
         with self._lock:
             if self._metrics.get(metric.key) is not metric:
                 return  # deleted while its values were on a device
+            if self._is_reading and metric.settings != COUNTER:
+                while arrays:
+                    metric.buffer += arrays.pop(0).tolist()
+                return
+            self._finish_interval()
             self._touched[metric.key] = metric
             try:
-                if metric.buffer:
-                    metric.fold()
-                metric.add(values)
+                metric.fold()
+                metric.add(arrays)
             except Exception as error:  # a user's reducer
                 self._misused(metric.key, error)
 
     def _fold_buffers(self) -> None:
         with self._lock:
+            if self._is_reading:
+                return
+            if self._unfinished:
+                self._finish_interval()
             touched = self._touched
             for metric in list(compress(self._metrics.values(), self._buffers)):
                 touched[metric.key] = metric
                 try:
                     metric.fold()
                 except Exception as error:  # a user's reducer
+                    raise_if_from_handler(error)
+                    metric.buffer.clear()  # or every further `log` would try them again
                     self._misused(metric.key, error)
+
+    def _finish_interval(self) -> None:
+        """Under the lock. It may be cut short anywhere, and then be done again."""
+        metrics, hand_over = self._unfinished or ((), None)
+        if hand_over is not None:
+            hand_over()
+        for metric in metrics:
+            self._touched.pop(metric.key, None)
+            try:
+                metric.roll()
+            except Exception as error:
+                self._reducer_failed(metric, error)
+        self._unfinished = None
+
+    def _reducer_failed(self, metric: Metric, error: Exception) -> None:
+        """Warns even in strict mode: raising would lose the other keys."""
+        raise_if_from_handler(error)
+        self._notices.warn((metric.key, type(error)), f"{metric.key!r}: {error!r}")
 
     def _settle_devices(self) -> None:
         """Call without the lock: this waits for the device, and logging must go on meanwhile."""

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from rollscope import limits
 from rollscope.stats.intake import Intake
 from rollscope.stats.metric import Counter, Metric, decode_exact, metric_for, plain
 from rollscope.stats.report import Deliveries, Part, Report
 from rollscope.stats.scope import Scope
 from rollscope.stats.summary import Summary, Throughput
-from rollscope.stats.values import Key, key_name, nest, part_name
+from rollscope.stats.values import Key, key_name, nest, part_name, within
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
@@ -152,12 +153,14 @@ class MetricsLogger(Intake):
             found = self._under(key_name(key))
             if not found:
                 raise self._unknown(key_name(key))
+            self._close_shortcuts()
+            self._finish_interval()
             for metric in found:
-                del self._metrics[metric.key]
                 self._touched.pop(metric.key, None)
                 self._latest_merge.pop(metric.key, None)
-            self._buffers = [metric.buffer for metric in self._metrics.values()]
-            self._close_shortcuts()
+            gone = set(found)
+            kept = {key: metric for key, metric in self._metrics.items() if metric not in gone}
+            self._metrics, self._buffers = kept, [metric.buffer for metric in kept.values()]
 
     def reset(self) -> None:
         """Forget everything."""
@@ -185,7 +188,7 @@ class MetricsLogger(Intake):
             saved = msgspec.convert(dict(state), _SavedState)
             metrics = {}
             for key, entry in saved.metrics.items():
-                metric = metrics[key] = metric_for(key, entry.part.settings)
+                metric = metrics[key] = metric_for(_readable(key), entry.part.settings)
                 if entry.pending:
                     metric.merge([entry.part])
                 metric.carry(entry.carried)
@@ -193,29 +196,42 @@ class MetricsLogger(Intake):
             raise ValueError(f"cannot load this as a logger's state_dict: {error!r}") from error
         with self._lock:
             self._forget()
-            self._metrics = metrics
-            self._buffers = [metric.buffer for metric in metrics.values()]
+            self._metrics, self._buffers = metrics, [metric.buffer for metric in metrics.values()]
             self._touched = {key: metrics[key] for key in metrics if saved.metrics[key].pending}
             self._deliveries = Deliveries(saved.deliveries)
 
     def _end_interval(
-        self, read: Callable[[Metric], _T], prefix: str = ""
+        self,
+        read: Callable[[Metric], _T],
+        prefix: str = "",
+        prepare: Callable[[list[tuple[Metric, _T]]], Callable[[], None] | None] | None = None,
     ) -> list[tuple[Metric, _T]]:
-        """Under the lock: `read` each key that has new values, then start its next interval."""
+        """Under the lock: `read` each key that has new values, then start its next interval.
+
+        `prepare` turns what was read into a call that hands it over, and that may be repeated.
+        Whatever interrupts this, the values are handed over once or are still pending.
+        """
         self._fold_buffers()
         taken = []
         amounts = {}
-        for metric in [m for key, m in self._touched.items() if key.startswith(prefix)]:
+        if self._touched and not self._is_reading:
             try:
-                try:
-                    taken.append((metric, read(metric)))
-                    if added := metric.amounts():
-                        amounts[metric.key] = added[0]
-                finally:
-                    del self._touched[metric.key]
-                    metric.roll()
-            except Exception as error:  # a user's reducer; raising here would lose the other keys
-                self._notices.warn((metric.key, type(error)), f"{metric.key!r}: {error!r}")
+                self._is_reading = True
+                ended = [m for key, m in self._touched.items() if key.startswith(prefix)]
+                for metric in ended:
+                    try:
+                        if not metric.is_blank:
+                            taken.append((metric, read(metric)))
+                            if added := metric.amounts():
+                                amounts[metric.key] = added[0]
+                    except Exception as error:
+                        self._reducer_failed(metric, error)
+                self._unfinished = ended, prepare(taken) if prepare and taken else None
+                self._finish_interval()
+            finally:
+                self._is_reading = False
+                if self._unfinished:
+                    self._finish_interval()
         if (now := self._clock()) > (began := self._last_interval(prefix)[0]):
             self._intervals[prefix] = (now, now - began, amounts)
         return taken
@@ -237,11 +253,11 @@ class MetricsLogger(Intake):
         """Under the lock: merge those parts that have the key's settings, and return them."""
         try:
             self._admit()
-            metric = self._metrics.get(key) or self._metric(key, parts[0].settings)
+            metric = self._metrics.get(key) or self._metric(_readable(key), parts[0].settings)
             fitting = [part for part in parts if part.settings == metric.settings]
             if fitting:
-                metric.merge(fitting)
                 self._touched[key] = metric
+                metric.merge(fitting)
         except Exception as error:
             self._misused(key, error)
             return []
@@ -273,6 +289,11 @@ class MetricsLogger(Intake):
         near = get_close_matches(name, self._metrics, n=1)
         hint = f'; did you mean "{near[0]}"?' if near else ""
         return KeyError(f'nothing has been logged as "{name}"{hint}')
+
+
+def _readable(key: str) -> str:
+    """Prefixes make a key longer than any that was logged. Raises ValueError."""
+    return within(key, limits.KEY_CHARACTERS)
 
 
 def _restored(root: bool, clock: Callable[[], float], state: dict[str, Any]) -> MetricsLogger:

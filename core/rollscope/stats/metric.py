@@ -1,4 +1,8 @@
-"""The state of one key in a logger. Callers hold the logger's lock, except to append."""
+"""The state of one key in a logger. Callers hold the logger's lock, except to append.
+
+A signal handler may raise, or call the logger, after any call and at any turn of a loop. So a
+change is worked out first, and then made in one stretch that has neither.
+"""
 
 import math
 import struct
@@ -28,24 +32,22 @@ class Metric(ABC):
     def __init__(self, key: str, settings: Settings) -> None:
         self.key = key
         self.settings = settings
-        # Any thread appends here without a lock. So the list is never replaced, and `drain`
+        # Any thread appends here without a lock. So the list is never replaced, and `fold`
         # removes exactly the items that it has read.
         self.buffer: list[Any] = []
         # Once a key has had a device tensor, all its values queue behind it, to keep their order.
         self.deferred = False
-
-    def drain(self) -> list[Any]:
-        values = self.buffer[:]
-        del self.buffer[: len(values)]
-        return values
+        self.is_blank = True  # while this interval has taken nothing
+        self._changes = 0  # tells work in progress that a signal handler has overtaken it
 
     @abstractmethod
-    def fold(self) -> None:
-        """Move the non-empty buffer into the interval's state."""
+    def fold(self, arrays: list[Floats] | None = None) -> None:
+        """Move the buffer, or else the first of `arrays`, into the interval's state."""
 
-    @abstractmethod
-    def add(self, values: Floats) -> None:
-        """Take a non-empty flat array."""
+    def add(self, arrays: list[Floats]) -> None:
+        """Move non-empty flat arrays out of the list, into the interval's state."""
+        while arrays:
+            self.fold(arrays)
 
     @abstractmethod
     def merge(self, parts: Sequence[Part]) -> None: ...
@@ -56,7 +58,7 @@ class Metric(ABC):
 
     @abstractmethod
     def roll(self) -> None:
-        """Start the next interval."""
+        """Start the next interval. Doing so twice changes nothing more."""
 
     @abstractmethod
     def value(self) -> Any:
@@ -88,43 +90,43 @@ class Statistic(Metric):
         self._is_sum = settings.reduce == "sum"
         self._before_interval = 0.0  # summed between the restore and this interval
 
-    def fold(self) -> None:
-        before, values = self._tally, self.drain()
-        try:
-            self._add_list(values)
-        except KeyboardInterrupt:
-            if self._tally is before:
-                self.buffer[:0] = values  # for the run's last publish
-            raise
-
-    def _add_list(self, values: list[float]) -> None:
-        tally = tally_few(values, self._is_sum) if len(values) < _FEW else None
-        if tally is None:
-            self.add(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+    def fold(self, arrays: list[Floats] | None = None) -> None:
+        changes, source = self._changes, arrays or self.buffer
+        values: Any = arrays[0] if arrays else source[:]
+        if not (size := 1 if arrays else len(values)):
             return
-        self._tally = combine(self._tally, tally)
-        if self._reducer.needs_values:
-            self._reducer.add_few(values)
-
-    def add(self, values: Floats) -> None:
-        tally, finite = tally_array(values, self._is_sum)
-        self._tally = combine(self._tally, tally)
-        if tally.count:
-            self._reducer.add(finite)
+        is_few = size < _FEW and source is self.buffer
+        tally = tally_few(values, self._is_sum) if is_few else None
+        if tally is None:
+            if source is self.buffer:
+                values = np.frombuffer(struct.pack(f"{size}d", *values))
+            tally, values = tally_array(values, self._is_sum)
+        keep = self._reducer.adding(values) if self._reducer.needs_values and tally.count else None
+        tally = combine(self._tally, tally)
+        if self._changes == changes:
+            self._tally, self._changes, self.is_blank = tally, changes + 1, False
+            del source[:size]
+            if keep is not None:
+                keep()
 
     def merge(self, parts: Sequence[Part]) -> None:
+        tally = combine(self._tally, combine_all([part.tally for part in parts]))
         if self._reducer.needs_values and (filled := [p for p in parts if p.tally.count]):
             self._reducer.merge(filled)
-        self._tally = combine(self._tally, combine_all([part.tally for part in parts]))
+        self._tally, self.is_blank = tally, False
+        self._changes += 1
 
     def part(self) -> Part:
-        return Part(self.settings, self._tally, self._reducer.export())
+        reducer, tally = self._reducer, self._tally
+        return Part(self.settings, tally, reducer.export(tally) if reducer.needs_values else None)
 
     def roll(self) -> None:
         if self._is_sum:
             self._before_interval += self._tally.sum
-        self._tally = EMPTY
-        self._reducer.roll()
+        self._tally, self.is_blank = EMPTY, True
+        self._changes += 1
+        if self._reducer.needs_values:
+            self._reducer.roll()
 
     def _described(self) -> Tally:
         """The values that the published point stands for."""
@@ -176,24 +178,32 @@ class Counter(Metric):
     def total(self) -> Exact:
         return self.restored + self._counted
 
-    def _add(self, amount: Exact) -> None:
-        self._counted += amount
-        self._delta += amount
+    def fold(self, arrays: list[Floats] | None = None) -> None:
+        changes = self._changes
+        if arrays:
+            values = arrays[0]
+            self._add(exact_from(math.fsum(values[np.isfinite(values)])), changes, arrays, 1)
+        elif amounts := self.buffer[:]:
+            self._add(sum(amounts), changes, self.buffer, len(amounts))
 
-    def fold(self) -> None:
-        self._add(sum(self.drain()))
-
-    def add(self, values: Floats) -> None:
-        self._add(exact_from(math.fsum(values[np.isfinite(values)])))
+    def _add(self, amount: Exact, changes: int, source: list[Any], size: int) -> None:
+        counted, delta = self._counted + amount, self._delta + amount
+        if self._changes == changes:
+            self._counted, self._delta = counted, delta
+            self._changes, self.is_blank = changes + 1, False
+            del source[:size]
 
     def merge(self, parts: Sequence[Part]) -> None:
-        self._add(sum(decode_exact(part.state) for part in parts))
+        left = [sum(decode_exact(part.state) for part in parts)]
+        while left:
+            self._add(left[0], self._changes, left, 1)
 
     def part(self) -> Part:
         return Part(COUNTER, EMPTY, encode_exact(self._delta))
 
     def roll(self) -> None:
-        self._delta = 0
+        self._delta, self.is_blank = 0, True
+        self._changes += 1
 
     def value(self) -> int | float:
         return plain(self.total)

@@ -5,6 +5,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
@@ -19,6 +20,9 @@ SERIES_CAP = 10_000
 _EXACT_VALUES = 1_000
 _SKETCH_SIZE = 1_000  # KLL's k: a rank error under 0.3% with 99% confidence
 _INNER_RANKS = [step / 400 for step in range(1, 400)]
+
+Finite = list[float] | Floats
+Keep = Callable[[], object]
 
 
 class Reducer(Protocol):
@@ -55,18 +59,18 @@ class Accumulator:
     def __init__(self, read: Callable[[Tally], float] = attrgetter("mean")) -> None:
         self.value = read
 
-    def add(self, values: Floats) -> None:
-        """Take a non-empty array of finite values."""
+    def adding(self, values: Finite) -> Keep:
+        """Change nothing, and return the call that takes these values, of which there are some.
 
-    def add_few(self, values: list[float]) -> None:
-        """The same for a short list, which some reducers can take without NumPy's cost."""
-        self.add(np.array(values, dtype=np.float64))
+        That call is written in C, so that no signal handler can come in the middle of it.
+        """
+        return bool
 
     def merge(self, parts: Sequence[Part]) -> None:
         """Take parts that were merged together."""
 
-    def export(self) -> Any:
-        """The `state` of this interval's part."""
+    def export(self, tally: Tally) -> Any:
+        """The `state` of this interval's part, which has this tally."""
 
     def roll(self) -> None:
         """Start the next interval."""
@@ -100,19 +104,17 @@ class _Last(_Keeping):
     def _read(self, tally: Tally) -> float:
         return self._last
 
-    def add(self, values: Floats) -> None:
-        self._last = float(values[-1])
-
-    def add_few(self, values: list[float]) -> None:
-        self._last = values[-1]
+    def adding(self, values: Finite) -> Keep:
+        return partial(setattr, self, "_last", float(values[-1]))
 
     def merge(self, parts: Sequence[Part]) -> None:
         self._last = float(parts[-1].state)
 
-    def export(self) -> float:
+    def export(self, tally: Tally) -> float:
         return self._last
 
-    carried = export
+    def carried(self) -> float:
+        return self._last
 
     def carry(self, state: float) -> None:
         self._last = float(state)
@@ -126,21 +128,22 @@ class _Ema(_Keeping):
         super().__init__()
 
     def _read(self, tally: Tally) -> float:
-        return self.export()
+        return self.export(tally)
 
-    def add(self, values: Floats) -> None:
-        start = values[0] if math.isnan(self._own) else self._own
+    def adding(self, values: Finite) -> Keep:
+        array = np.asarray(values, dtype=np.float64)
+        start = array[0] if math.isnan(self._own) else self._own
         with np.errstate(all="ignore"):
-            decay = self._keep ** np.arange(len(values) - 1, -1, -1)
-            self._own = float(start + (1.0 - self._keep) * (decay * (values - start)).sum())
-        self._own_count += len(values)
+            decay = self._keep ** np.arange(len(array) - 1, -1, -1)
+            own = float(start + (1.0 - self._keep) * (decay * (array - start)).sum())
+        return partial(vars(self).update, _own=own, _own_count=self._own_count + len(array))
 
     def merge(self, parts: Sequence[Part]) -> None:
         for part in parts:
             self._merged_count += part.tally.count
             self._merged += (part.state - self._merged) * (part.tally.count / self._merged_count)
 
-    def export(self) -> float:
+    def export(self, tally: Tally) -> float:
         if not self._merged_count:
             return self._own
         if not self._own_count:
@@ -149,7 +152,7 @@ class _Ema(_Keeping):
         return self._merged + (self._own - self._merged) * share
 
     def roll(self) -> None:
-        self._own = self.export()
+        self._own = self.export(EMPTY)
         self._merged, self._own_count, self._merged_count = 0.0, 0, 0
 
     def carried(self) -> list[float]:
@@ -163,17 +166,18 @@ class _Series(_Keeping):
     def roll(self) -> None:
         self._values: deque[float] = deque(maxlen=SERIES_CAP)
 
-    def add(self, values: Floats) -> None:
-        self._values.extend(values[-SERIES_CAP:].tolist())
+    def adding(self, values: Finite) -> Keep:
+        return partial(self._values.extend, _listed(values[-SERIES_CAP:]))
 
     def merge(self, parts: Sequence[Part]) -> None:
         for part in parts:
             self._values.extend(part.state)
 
-    def export(self) -> list[float]:
-        return list(self._values)
+    def export(self, tally: Tally) -> list[float]:
+        return self.values()
 
-    values = export
+    def values(self) -> list[float]:
+        return list(self._values)
 
 
 class _Histogram(_Keeping):
@@ -187,15 +191,16 @@ class _Histogram(_Keeping):
         if self._sketch is None:
             from datasketches import kll_doubles_sketch
 
-            self._sketch = kll_doubles_sketch(_SKETCH_SIZE)
-            self._sketch.update(np.array(self._exact, dtype=np.float64))
+            sketch = kll_doubles_sketch(_SKETCH_SIZE)
+            sketch.update(np.array(self._exact, dtype=np.float64))
+            self._sketch = sketch
         return self._sketch
 
-    def add(self, values: Floats) -> None:
+    def adding(self, values: Finite) -> Keep:
         if self._sketch is None and len(self._exact) + len(values) <= _EXACT_VALUES:
-            self._exact += values.tolist()
-        else:
-            self._as_sketch().update(np.array(values))  # it refuses a read-only array
+            return partial(self._exact.extend, _listed(values))
+        # A copy, since it refuses a read-only array.
+        return partial(self._as_sketch().update, np.array(values, dtype=np.float64))
 
     def merge(self, parts: Sequence[Part]) -> None:
         for part in parts:
@@ -203,9 +208,9 @@ class _Histogram(_Keeping):
                 sketch = self._as_sketch()
                 sketch.merge(type(sketch).deserialize(base64.b64decode(part.state)))
             else:
-                self.add(np.array(part.state, dtype=np.float64))
+                self.adding(np.array(part.state, dtype=np.float64))()
 
-    def export(self) -> list[float] | str:
+    def export(self, tally: Tally) -> list[float] | str:
         if self._sketch is None:
             return list(self._exact)
         return base64.b64encode(self._sketch.serialize()).decode()
@@ -227,14 +232,14 @@ class _UsersOwn(_Keeping):
     def roll(self) -> None:
         self._reducer = self._factory()
 
-    def add(self, values: Floats) -> None:
-        self._reducer.add(values.copy())
+    def adding(self, values: Finite) -> Keep:
+        return partial(self._reducer.add, np.array(values, dtype=np.float64))
 
     def merge(self, parts: Sequence[Part]) -> None:
         for part in parts:
             self._reducer.merge(copy.deepcopy(part.state))
 
-    def export(self) -> Any:
+    def export(self, tally: Tally) -> Any:
         return msgspec.to_builtins(self._reducer.state(), enc_hook=lambda array: array.tolist())
 
 
@@ -256,18 +261,11 @@ class Window(_Keeping):
     def _read(self, tally: Tally) -> float:
         self._inner.roll()
         if self._values and self._inner.needs_values:
-            self._inner.add_few(self.values())
+            self._inner.adding(self.values())()
         return self._inner.value(tally)
 
-    def roll(self) -> None:
-        self._new = 0
-
-    def add(self, values: Floats) -> None:
-        self.add_few(values[-self._size :].tolist())
-
-    def add_few(self, values: list[float]) -> None:
-        self._values.extend(values)
-        self._new += len(values)
+    def adding(self, values: Finite) -> Keep:
+        return partial(self._values.extend, _listed(values[-self._size :]))
 
     def merge(self, parts: Sequence[Part]) -> None:
         # Each source's values are taken as spread evenly over the same stretch of time.
@@ -276,10 +274,10 @@ class Window(_Keeping):
             for part in parts
             for position, value in enumerate(part.state, 1 - len(part.state))
         ]
-        self.add_few([value for _, value in sorted(timed, key=itemgetter(0))])
+        self._values.extend([value for _, value in sorted(timed, key=itemgetter(0))])
 
-    def export(self) -> list[float]:
-        return list(self._values)[max(len(self._values) - self._new, 0) :]
+    def export(self, tally: Tally) -> list[float]:
+        return list(self._values)[max(len(self._values) - tally.count, 0) :]
 
     def values(self) -> list[float]:
         return list(self._values)
@@ -288,6 +286,10 @@ class Window(_Keeping):
 
     def carry(self, state: list[float]) -> None:
         self._values = deque(state, maxlen=self._size)
+
+
+def _listed(values: Finite) -> list[float]:
+    return values if isinstance(values, list) else values.tolist()
 
 
 _BUILT_IN: dict[str, Callable[[Any], Accumulator]] = {

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.arrays import Floats
 from rollscope.stats.metric import Exact
 
 Key = str | tuple[Any, ...]
-LONGEST_KEY = 1_000
+LONGEST_KEY = limits.LOGGED_KEY_CHARACTERS
 
 SCALAR_TYPES = frozenset(
     {float, int, bool, np.float64, np.float32, np.float16, np.int64, np.int32, np.bool_}
@@ -27,9 +28,14 @@ def key_name(key: object) -> str:
         raise TypeError(f"a key is text or a tuple, not {type(key).__name__}")
     if not key:
         raise ValueError("a key cannot be empty")
-    if len(key) > LONGEST_KEY:
-        raise ValueError(f"a key has {LONGEST_KEY:,} characters at most, not {len(key):,}")
-    return storable(key)
+    return within(storable(key), limits.LOGGED_KEY_CHARACTERS)
+
+
+def within(name: str, characters: int) -> str:
+    """Raises ValueError for a key that is longer."""
+    if len(name) > characters:
+        raise ValueError(f"a key has {characters:,} characters at most, not {len(name):,}")
+    return name
 
 
 def part_name(part: object) -> str:
