@@ -209,3 +209,21 @@ def test_a_bad_address_warns_and_the_run_is_recorded(url, lenient):
     with run:
         run.log({"y": 1.0}, step=0)
     assert len(rollscope.load("runs").runs[0]["y"]) == 1
+
+
+def test_a_long_finish_waits_for_a_remote_receiver_that_comes_back(tcp, script, command):
+    first, trainer = command("record", "copies"), script(BURSTS, "ppo")
+    burst(trainer, 0, 10)
+    wait_until(lambda: journal("copies/ppo"))
+    first.kill()
+    first.wait()
+    trainer.tell()
+    wait_until(lambda: rollscope.load("runs").runs[0].state == "finished")
+    command("record", "copies")
+    trainer.done()
+    assert journal("copies/ppo") == journal("runs/ppo")
+
+
+def test_a_long_finish_does_not_wait_for_a_receiver_that_never_answered(tcp):
+    rollscope.init("ppo").finish(timeout=3_600)
+    assert rollscope.load("runs").runs[0].state == "finished"

@@ -24,6 +24,8 @@ from rollscope.notices import Notices
 from rollscope.text import one_line
 
 _GATHER_SECONDS = 0.02  # between sends, so that a burst of publishes travels as one record
+_HURRIED_SECONDS = 2.0
+_EVERY_FLUSH = 2**63
 
 
 class Publisher:
@@ -50,20 +52,30 @@ class Publisher:
         self._send_due = 0.0
         self._awaited = self._asked_about = 0  # sizes that a flush waits for, and has asked about
         self._flushes = self._flushes_tried = self._flushes_in_vain = 0
-        self._closing = False
+        self._closing = self._has_been_answered = False
         self._progress = threading.Condition()
         self._waker = Waker()
         self._thread = threading.Thread(target=self._run, name="rollscope link", daemon=True)
         self._thread.start()
 
     def flush(self, deadline: float) -> None:
-        """Wait until the receiver has all so far, is found absent, or the monotonic `deadline`."""
+        """Wait until the receiver has all so far, is found absent, or the monotonic `deadline`.
+
+        A remote receiver that has answered before may be behind a link that is down for a while.
+        So it is waited for, if the deadline is later than an exit's.
+        """
         size = self._awaited = self._writer.pack()
+        is_patient = (
+            isinstance(self._address, Tcp)
+            and self._has_been_answered
+            and deadline > time.monotonic() + _HURRIED_SECONDS
+        )
         with self._progress:
             number = self._flushes = self._flushes + 1
+            enough = _EVERY_FLUSH if is_patient else number
             self._waker.wake()
             self._progress.wait_for(
-                lambda: self._current.received >= size or self._flushes_in_vain >= number,
+                lambda: self._current.received >= size or self._flushes_in_vain >= enough,
                 deadline - time.monotonic(),
             )
 
@@ -89,7 +101,7 @@ class Publisher:
         finally:
             self._writer.on_pending = _nothing
             self._waker.close()
-            self._release_flushes(2**63)
+            self._release_flushes(_EVERY_FLUSH)
 
     def _speak(self) -> None:
         outgoing = self._outgoing
@@ -128,6 +140,7 @@ class Publisher:
             elif message is not None:
                 with self._progress:
                     self._outgoing.hear(message)
+                    self._has_been_answered = True
                     self._progress.notify_all()
                 if isinstance(message, messages.Refused):
                     self._tell("refused", f"{self._address} cannot take it: {message.reason}")
