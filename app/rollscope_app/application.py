@@ -1,13 +1,15 @@
 """Starting Qt, and giving it our look."""
 
 import sys
+from importlib.resources import files
 
-from PySide6.QtGui import QColor, QFont, QIcon, QPalette, QPixmap
+from PySide6.QtCore import QDir
+from PySide6.QtGui import QColor, QFont, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
-from rollscope_app.theme import Theme, resource
+from rollscope_app.theme import Theme
 
-_FONTS = ["Inter", "SF Pro Text", "Segoe UI", "Noto Sans", "Liberation Sans", "DejaVu Sans"]
+_LINUX_FONTS = ["Inter", "Noto Sans", "Liberation Sans", "DejaVu Sans"]
 
 
 def application(offscreen: bool = False) -> QApplication:
@@ -17,10 +19,11 @@ def application(offscreen: bool = False) -> QApplication:
     if app.windowIcon().isNull():
         app.setApplicationName("rollscope")
         app.setStyle("Fusion")
-        app.setFont(QFont(_FONTS))
-        icon = QPixmap()
-        icon.loadFromData(resource("icons/rollscope.svg"))
-        app.setWindowIcon(QIcon(icon))
+        # Elsewhere the system's is good, and asking macOS for a missing one slows the start.
+        if sys.platform.startswith("linux"):
+            app.setFont(QFont(_LINUX_FONTS))
+        QDir.addSearchPath("icons", str(files("rollscope_resources") / "icons"))
+        app.setWindowIcon(QIcon("icons:rollscope.svg"))
     return app
 
 

@@ -6,7 +6,7 @@ import platformdirs
 
 
 def settings_file() -> Path:
-    return platformdirs.user_config_path("rollscope") / "app.ini"
+    return platformdirs.user_config_path("rollscope") / "app.json"
 
 
 def received_runs() -> Path:

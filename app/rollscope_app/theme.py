@@ -18,6 +18,7 @@ class Theme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     grid: str
     text: str
     muted: str
+    faint: str  # what cannot be used now, and the edges of boxes to tick
     accent: str
     on_accent: str
     selected: str
@@ -25,6 +26,7 @@ class Theme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     warning: str
     bad: str
     curves: tuple[str, ...]
+    tick: str  # the icon of a ticked box, in `on_accent`
 
     def of_state(self, state: str) -> str:
         colours = {"running": self.good, "failed": self.bad, "lost": self.warning}

@@ -1,29 +1,32 @@
-"""Small widgets that every panel uses. Text is always plain: it may be anybody's."""
+"""Small widgets that every panel uses. Their text is always plain.
 
-import html
-from collections.abc import Callable
+Anybody's text goes into a `ShortLabel`, a `Paragraph` or a `Choice`, which also bound its size.
+"""
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QFont, QFontDatabase, QPainter, QPaintEvent
+from collections.abc import Sequence
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt
+from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
-    QDialog,
-    QFormLayout,
+    QComboBox,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
-    QMenu,
-    QMessageBox,
     QPlainTextEdit,
-    QPushButton,
     QScrollArea,
+    QSplitter,
+    QStackedLayout,
     QVBoxLayout,
     QWidget,
 )
 
 from rollscope.session.session import Session
-from rollscope.text import one_line
+from rollscope_app.plain import paragraph, short
 from rollscope_app.view import View
+
+Index = QModelIndex | QPersistentModelIndex
+TAB_MARGINS = (14, 10, 12, 10)
 
 
 class Panel(QWidget):
@@ -59,7 +62,7 @@ class ShortLabel(Label):
         return QSize(0, super().minimumSizeHint().height())
 
     def setText(self, text: str) -> None:
-        super().setText(one_line(text))
+        super().setText(short(text))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         text = self.text()
@@ -69,19 +72,75 @@ class ShortLabel(Label):
             painter.drawText(self.rect(), self.alignment(), text)
 
 
-class Hint(Label):
+class Paragraph(Label):
+    """Lines that wrap, and never ask for more width than there is."""
+
+    def __init__(self, text: str = "", style: str = "") -> None:
+        super().__init__(text, style)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)
+
+    def setText(self, text: str) -> None:
+        super().setText(paragraph(text))
+
+
+class Hint(Paragraph):
     """What an empty view says."""
 
     def __init__(self, text: str = "") -> None:
-        super().__init__(text, "muted")
+        super().__init__(text, "hint")
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.setWordWrap(True)
+
+
+class Choice(QComboBox):
+    """A drop-down that the wheel does not turn by accident."""
+
+    def __init__(self, letters: int = 15) -> None:
+        super().__init__()
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(letters)
+        self._offered: list[str] = []
+
+    @property
+    def chosen(self) -> str:
+        """As it was offered, which is not always as it is shown."""
+        return self._offered[self.currentIndex()]
+
+    def offer(self, texts: Sequence[str], current: int) -> None:
+        if list(texts) != self._offered:
+            self._offered = list(texts)
+            self.clear()
+            self.addItems([short(text) for text in texts])
+        if not self.view().isVisible():  # or the user's place in the open list would be lost
+            self.setCurrentIndex(current)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
 
 
 class Card(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setObjectName("card")
+
+
+class FigureCard(Card):
+    """A large number under its title, with some notes."""
+
+    def __init__(self, title: str, notes: int) -> None:
+        super().__init__()
+        self.title, self.corner = ShortLabel(title, "muted"), Label(style="muted")
+        self.figure = ShortLabel(style="figure")
+        self.notes = [ShortLabel(style="muted") for _ in range(notes)]
+        top = row(self.title, self.corner, spacing=4)
+        top.setStretch(0, 1)
+        self.setLayout(column(top, self.figure, *self.notes, spacing=1, margins=(13, 9, 8, 12)))
+
+    def say(self, figure: str, *notes: str) -> None:
+        self.figure.setText(figure)
+        for label, note in zip(self.notes, notes, strict=True):
+            label.setText(note)
 
 
 class Code(QPlainTextEdit):
@@ -93,18 +152,12 @@ class Code(QPlainTextEdit):
         self.setFont(font)
 
 
-def warning_box(parent: QWidget, text: str) -> QMessageBox:
-    """Not yet shown. It deletes itself once it has been answered."""
-    box = QMessageBox(QMessageBox.Icon.Warning, "rollscope", "", parent=parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setText(text)
-    box.finished.connect(box.deleteLater)
-    return box
-
-
-def tooltip(text: str) -> str:
-    """Qt guesses whether a tooltip is rich text, so say that it is, and escape it."""
-    return f"<p style='white-space:pre'>{html.escape(text)}</p>"
+def restyle(widget: QWidget, tone: str) -> None:
+    """Choose among the style sheet's rules for `tone`."""
+    if widget.property("tone") != tone:
+        widget.setProperty("tone", tone)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
 
 
 Item = QWidget | QLayout | None
@@ -153,72 +206,18 @@ def scrolling(layout: QLayout) -> QScrollArea:
     return area
 
 
-class MenuButton(QPushButton):
-    """Opens a menu that `fill` makes afresh each time."""
-
-    def __init__(self, fill: Callable[[QMenu], None], name: str) -> None:
-        super().__init__()
-        self.setAccessibleName(name)
-        self.setStyleSheet("QPushButton::menu-indicator { width: 0; image: none; }")
-        self.setMenu(fresh_menu(self, fill))
-
-    def setText(self, text: str) -> None:
-        if (short := menu_text(text, 34)) != self.text():
-            super().setText(short)
+def stack(*pages: QWidget) -> QStackedLayout:
+    layout = QStackedLayout()
+    for page in pages:
+        layout.addWidget(page)
+    return layout
 
 
-def fresh_menu(parent: QWidget, fill: Callable[[QMenu], None], title: str = "") -> QMenu:
-    menu = QMenu(title, parent)
-
-    def refill() -> None:
-        menu.clear()
-        for inner in menu.findChildren(QMenu):
-            inner.deleteLater()
-        fill(menu)
-
-    menu.aboutToShow.connect(refill)
-    return menu
-
-
-def offer(menu: QMenu, text: str, do: Callable[[], object], checked: bool | None = None) -> QAction:
-    action = menu.addAction(menu_text(text))
-    action.setCheckable(checked is not None)
-    action.setChecked(bool(checked))
-    action.triggered.connect(lambda: do())
-    return action
-
-
-def menu_text(text: str, most: int = 60) -> str:
-    text = one_line(text)
-    short = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-    return short.replace("&", "&&")
-
-
-class Form(QDialog):
-    """Labelled fields. While `apply` raises ValueError, the form stays open and says why."""
-
-    def __init__(self, parent: QWidget, title: str) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.setMinimumWidth(480)
-        self.rows = QFormLayout(verticalSpacing=8, horizontalSpacing=12)
-        self.problem = Label(style="error")
-        self.problem.setWordWrap(True)
-        ok, cancel = QPushButton("OK", default=True), QPushButton("Cancel")
-        ok.setObjectName("primary")
-        ok.clicked.connect(self.accept)
-        cancel.clicked.connect(self.reject)
-        buttons = row(None, cancel, ok)
-        self.setLayout(column(self.rows, self.problem, buttons, margins=(16, 16, 16, 14)))
-        self.finished.connect(self.deleteLater)
-
-    def apply(self) -> None:
-        raise NotImplementedError
-
-    def accept(self) -> None:
-        try:
-            self.apply()
-        except ValueError as error:
-            self.problem.setText(str(error))
-        else:
-            super().accept()
+def halves(way: Qt.Orientation, first: QWidget, second: QWidget, share: float = 0.5) -> QSplitter:
+    """Two cards with a gap that can be dragged. `share` is the first one's."""
+    made = QSplitter(way, handleWidth=10, childrenCollapsible=False)
+    made.setObjectName("halves")
+    made.addWidget(first)
+    made.addWidget(second)
+    made.setSizes([round(20_000 * share), round(20_000 * (1 - share))])
+    return made

@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
-from rollscope_app.widgets import Form
+from rollscope_app.dialogs import Form
 from tests.waiting import wait_until
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
@@ -71,7 +71,7 @@ def settle(window):
 
 
 def choose(window, action):
-    window.menus.refresh()
+    window.menus.actions.refresh()
     assert window.menus.actions[action].isEnabled()
     window.menus.actions[action].trigger()
     settle(window)

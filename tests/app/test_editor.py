@@ -63,11 +63,11 @@ def test_the_text_and_the_form_keep_in_step_with_one_undo(window, zoo):
     assert field(window, "extra").input.text() == "[1]"
     assert panel.subject.draft.text.count("\r\n") == 9
     field(window, "base", "rate").input.setFocus()
-    while panel.subject.draft.can_undo:
+    while panel.subject.draft.is_edited:
         press(window, Qt.Key.Key_Z)
     assert field(window, "other", "policy").input.text() == "Mlp"
     assert ("extra",) not in panel.form.rows
-    window.config_menu.actions["Redo"].trigger()
+    window.menus.actions["Redo"].trigger()
     settle(window)
     assert field(window, "other", "policy").input.text() == "Cnn"
     click(window, panel.pending.revert_button)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rollscope
-from rollscope_app.runs.panel import describe
+from rollscope_app.runs.rows import state_of
 from tests.app.driving import answer_file_dialog, card, choose, plotted
 from tests.waiting import wait_until
 
@@ -45,14 +45,14 @@ def test_plotted_saved_and_reopened_values_are_those_logged(new_window, script, 
     assert trainer.line() == "halfway"
     assert_plots_hold(window, 30)
     assert next(iter(window.plots.grid.cards)) == "episode/return"
-    assert describe(window.runs.runs[0]).state == "live"
+    assert state_of(window.runs.rows[0].runs, window.view.theme)[0] == "live"
 
     # With the journal out of reach, the second half can only come over the link.
     (tmp_path / "runs").rename(tmp_path / "moved")
     trainer.tell()
     trainer.done()
     assert_plots_hold(window, 60)
-    wait_until(lambda: describe(window.runs.runs[0]).state == "finished")
+    wait_until(lambda: state_of(window.runs.rows[0].runs, window.view.theme)[0] == "finished")
 
     choose(window, "Smooth more")
     choose(window, "Save")
@@ -90,7 +90,7 @@ def test_a_killed_trainer_shows_as_lost(window, script):
     trainer.line()
     assert_plots_hold(window, 30)
     trainer.send_signal(signal.SIGKILL)
-    wait_until(lambda: describe(window.runs.runs[0]).state == "lost")
+    wait_until(lambda: state_of(window.runs.rows[0].runs, window.view.theme)[0] == "lost")
 
 
 def test_the_lines_in_the_empty_window_work_as_they_stand(new_window, script, short_folder):

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 import rollscope
 from rollscope.analysis.alerts.thresholds import load_thresholds, thresholds_file
 from rollscope.analysis.axes import Axis
-from rollscope_app.events.rules import RulesDialog
+from rollscope_app.events.rules import RulesForm
 from rollscope_app.runs.rows import state_of
 from tests.app.driving import LEFT, card, choose, settle
 from tests.waiting import wait_until
@@ -72,7 +72,7 @@ def test_a_threshold_is_checked_applied_and_kept(new_window, qtbot):
     window = new_window(spike())
     wait_until(lambda: state(window) == "1 alert")
     choose(window, "Alert rules…")
-    dialog = window.findChild(RulesDialog)
+    dialog = window.findChild(RulesForm)
     dialog.fields["kl_least"].setText("nan")
     dialog.accept()
     assert dialog.isVisible()

@@ -20,7 +20,7 @@ def replay_tab(window):
 
 def tiles(panel):
     shown = {title: tile for title, tile in panel.tiles.items() if tile.isVisible()}
-    return {title: (tile.figure.text(), tile.note.text()) for title, tile in shown.items()}
+    return {title: (tile.figure.text(), tile.notes[0].text()) for title, tile in shown.items()}
 
 
 def wait_for_fill(panel, figure):

@@ -10,7 +10,7 @@ from PySide6.QtCore import Qt
 import rollscope
 from rollscope.config._versions import course
 from rollscope.journal.records import Note, now
-from tests.app.driving import answer_file_dialog, settle
+from tests.app.driving import answer_file_dialog, form, settle
 from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
 from tests.config.trainers import PPO
 from tests.waiting import wait_until
@@ -73,8 +73,8 @@ def test_several_runs_each_answer_for_themselves_and_can_be_compared(window, scr
         assert trainers[-1].line() == "ready"
     panel = show_config(window)
     wait_until(lambda: panel.pending.targets_button.isVisible() and panel.subject.name == "ppo-2")
-    panel.pending.targets.aboutToShow.emit()
-    panel.pending.targets.actions()[0].trigger()
+    panel.pending.targets_button.menu().aboutToShow.emit()
+    panel.pending.targets_button.menu().actions()[0].trigger()
     enter(window, "0.75", "lr")
     assert panel.pending.apply_button.text() == "Apply to 2 runs"
     click(window, panel.pending.apply_button)
@@ -94,7 +94,7 @@ def test_the_demo_is_launched_steered_paused_and_stopped(window):
     enter(window, "1e9", "total_steps")
     enter(window, "3e-4", "lr")
     click(window, panel.launch_button)
-    click(window, window.config_menu.launch_dialog.launch_button)
+    click(window, form(window).ok)
     (process,) = window.launches.processes
     try:
         run = wait_until(lambda: panel.subject and panel.subject.run, timeout=150)
@@ -173,16 +173,17 @@ def test_a_typed_command_gets_the_edited_file_and_no_shell(window, tmp_path):
         "pathlib.Path('got').write_text(repr([open(sys.argv[1]).read(), *sys.argv[2:]]))"
     )
     opened(window, Path("mine.toml"))
-    panel, dialog = show_config(window), window.config_menu.launch_dialog
+    panel = show_config(window)
     enter(window, "0.5", "rate")
     click(window, panel.launch_button)
+    dialog = form(window)
     assert (dialog.command.isVisible(), dialog.command.text()) == (True, "")
     for command, problem in (("train", "Put {config}"), ("nonesuch {config}", "no program")):
         dialog.command.setText(command)
-        click(window, dialog.launch_button)
+        click(window, dialog.ok)
         assert problem in dialog.problem.text()
     dialog.command.setText(f"{sys.executable} train.py {{config}} $HOME ; touch hacked")
-    click(window, dialog.launch_button)
+    click(window, dialog.ok)
     wait_until(lambda: not window.launches.is_running)
     edited = 'command = "touch hacked"\nrate = 0.5  # mine\n'
     assert Path("got").read_text() == repr([edited, "$HOME", ";", "touch", "hacked"])
@@ -201,8 +202,8 @@ def test_the_demo_is_not_launched_with_a_config_that_it_should_not_take(window, 
     Path("ppo.yaml").write_text(text)
     opened(window, Path("ppo.yaml"))
     click(window, show_config(window).launch_button)
-    click(window, window.config_menu.launch_dialog.launch_button)
-    assert problem in window.config_menu.launch_dialog.problem.text()
+    click(window, form(window).ok)
+    assert problem in form(window).problem.text()
     assert not window.launches.is_running
 
 

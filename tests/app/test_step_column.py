@@ -1,4 +1,4 @@
-from rollscope_app.window.step_column import StepDialog
+from rollscope_app.window.step_column import StepForm
 from tests.app.driving import choose, plotted, settle
 from tests.importers.reading import log_scalars, write
 from tests.waiting import wait_until
@@ -11,7 +11,7 @@ def test_the_run_menu_changes_the_step_column_of_all_alike_runs(new_window, qtbo
     wait_until(lambda: plotted(window, "reward") == ([100, 200], [5, 6]))
     colours = [window.view.colour(run) for run in window.session.runs]
     choose(window, "Choose the step column…")
-    dialog = window.findChild(StepDialog)
+    dialog = window.findChild(StepForm)
     qtbot.keyClicks(dialog.filter, "epo")
     dialog.accept()
     settle(window)
@@ -22,5 +22,5 @@ def test_the_run_menu_changes_the_step_column_of_all_alike_runs(new_window, qtbo
 def test_an_event_file_has_no_columns_to_choose_from(new_window, tmp_path):
     window = new_window(log_scalars(tmp_path / "tfevents", [1, 2], 3, began=1e9))
     wait_until(lambda: plotted(window, "x") == ([1, 2], [3, 3]))
-    window.menus.refresh()
+    window.menus.actions.refresh()
     assert not window.menus.actions["Choose the step column…"].isEnabled()

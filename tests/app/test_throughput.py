@@ -77,7 +77,7 @@ def test_a_thousand_workers_sort_and_fit_a_small_window(new_window, thousand, qt
     assert [column(panel, at)[0] for at in (0, 1, 3)] == ["w-700", "slow · 0.10×", "10 / s"]
     panel.table.sortByColumn(3, Qt.SortOrder.DescendingOrder)
     assert column(panel, 3)[0] == "106 / s"
-    wait_until(lambda: panel._area.verticalScrollBar().maximum() == 0)
+    wait_until(lambda: panel.area.verticalScrollBar().maximum() == 0)
 
 
 def test_a_run_without_counters_shows_its_steps_if_it_has_times(new_window, tmp_path):

@@ -132,7 +132,7 @@ def test_a_second_window_says_that_the_address_is_taken(window, new_window):
 
 def test_a_run_that_cannot_record_is_shown_live_with_a_warning(window, tmp_path):
     (tmp_path / "file").touch()
-    with pytest.warns(RuntimeWarning, match="nothing is recorded"):
+    with pytest.warns(RuntimeWarning, match="cannot create a run"):
         run = rollscope.init("ppo", dir=tmp_path / "file" / "runs")
     with run:
         run.log({"y": 1.0}, step=0)

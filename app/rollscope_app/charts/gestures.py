@@ -8,7 +8,7 @@ from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.painting import Frame
 from rollscope_app.view import Span
 
-HELP = "Drag to zoom · Shift+drag to pan · Ctrl+wheel to zoom · double-click to reset"
+HELP = "Drag to zoom · Shift+drag to pan · Ctrl+wheel to zoom · Double-click to reset"
 
 _LEAST_DRAG = 6
 _LEAST_BOX_HEIGHT = 30  # a flatter drag zooms x alone

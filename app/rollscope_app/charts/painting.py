@@ -303,7 +303,7 @@ def paint_markers(painter: QPainter, frame: Frame, markers: list[Marker]) -> Non
         painter.setPen(QPen(QColor(marker.colour), 1, Qt.PenStyle.DashLine))
         painter.drawLine(QLineF(x, 0, x, frame.height))
         room = int(min(max(x, frame.width - x) - 6, 220))
-        label = metrics.elidedText(marker.label[:200], Qt.TextElideMode.ElideRight, room)
+        label = metrics.elidedText(marker.label, Qt.TextElideMode.ElideRight, room)
         width = metrics.horizontalAdvance(label)
         left = x + 5 if x + 5 + width <= frame.width else x - 5 - width
         if left >= free_from:

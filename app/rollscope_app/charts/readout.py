@@ -6,8 +6,8 @@ from PySide6.QtCore import QPoint, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from rollscope.text import one_line
 from rollscope_app.charts.painting import paint_dot
+from rollscope_app.plain import short
 from rollscope_app.theme import Theme
 
 _LINE, _PAD, _MOST_LINES, _NAME_WIDTH = 20, 10, 12, 220
@@ -35,7 +35,7 @@ class Readout(QWidget):
             lines = [*lines[: _MOST_LINES - 1], rest]
         metrics, middle = self.fontMetrics(), Qt.TextElideMode.ElideMiddle
         self.lines = [
-            line._replace(name=metrics.elidedText(one_line(line.name), middle, _NAME_WIDTH))
+            line._replace(name=metrics.elidedText(short(line.name), middle, _NAME_WIDTH))
             for line in lines
         ]
         self.heading, self._theme = heading, theme

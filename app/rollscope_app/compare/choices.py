@@ -6,10 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QMenu, QWidget
 
 from rollscope.analysis.results import MEASURES, is_a_cost
-from rollscope.text import one_line
+from rollscope_app.actions import offer
+from rollscope_app.dialogs import Form
 from rollscope_app.layout import MOST_METRICS
+from rollscope_app.plain import short
 from rollscope_app.view import View, matching
-from rollscope_app.widgets import Form, offer
 
 _BY_THEMSELVES = 2
 _MOST_LISTED = 200
@@ -45,6 +46,7 @@ class MetricsForm(Form):
         super().__init__(parent, "Metrics to compare")
         self._view, self._ranked = view, ranked
         self._chosen = [key for key, _ in chosen_metrics(view, ranked)]
+        self._listed: list[str] = []
         self.search = QLineEdit(placeholderText="Search")
         self.search.textChanged.connect(self._fill)
         self.list = QListWidget()
@@ -61,15 +63,16 @@ class MetricsForm(Form):
 
     def _fill(self, query: str) -> None:
         self.list.clear()
-        for key in matching(list(dict.fromkeys(self._chosen + self._ranked)), query)[:_MOST_LISTED]:
-            item = QListWidgetItem(one_line(key))
-            item.setData(Qt.ItemDataRole.UserRole, key)
+        every = list(dict.fromkeys(self._chosen + self._ranked))
+        self._listed = matching(every, query)[:_MOST_LISTED]
+        for key in self._listed:
+            item = QListWidgetItem(short(key))
             is_on = key in self._chosen
             item.setCheckState(Qt.CheckState.Checked if is_on else Qt.CheckState.Unchecked)
             self.list.addItem(item)
 
     def _flip(self, item: QListWidgetItem) -> None:
-        key = item.data(Qt.ItemDataRole.UserRole)
+        key = self._listed[self.list.row(item)]
         self._chosen = [other for other in self._chosen if other != key]
         if item.checkState() == Qt.CheckState.Checked:
             self._chosen.append(key)

@@ -5,14 +5,16 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QResizeEvent
-from PySide6.QtWidgets import QAbstractItemView, QPushButton, QStackedLayout
+from PySide6.QtWidgets import QAbstractItemView, QPushButton
 
 from rollscope.analysis.comparison import config_lines
 from rollscope.analysis.grouping import Group
-from rollscope.text import one_line, plural
+from rollscope.text import plural
+from rollscope_app.actions import native_keys
 from rollscope_app.compare.table import HEAD, Role, Sheet, swatch
+from rollscope_app.plain import short
 from rollscope_app.view import View
-from rollscope_app.widgets import Card, Hint, Label, ShortLabel, column, row
+from rollscope_app.widgets import Card, Hint, Label, ShortLabel, column, row, stack
 
 MOST_SIDES = 6
 _LEAST_WIDTH = 110
@@ -32,9 +34,7 @@ class Diff(Card):
         self.sheet.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.sheet.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
         self.hint = Hint()
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self.sheet)
-        self._pages.addWidget(self.hint)
+        self._pages = stack(self.sheet, self.hint)
         head = row(Label("Config", "title"), self.note, self.every, spacing=10)
         head.setStretch(1, 1)
         layout = column(head, self._pages, spacing=4, margins=(13, 8, 10, 8))
@@ -63,13 +63,13 @@ class Diff(Card):
                 if value != values[0]:
                     looks[number, at, Role.ForegroundRole] = QColor(theme.accent)
                     looks[number, at, Role.BackgroundRole] = QColor(theme.selected)
-        self.sheet.texts.fill(["Field", *(one_line(g.name) for g in sides)], lines, looks, set())
+        self.sheet.texts.fill(["Field", *(short(g.name) for g in sides)], lines, looks, set())
         self._fit()
         notes = [f"{len(differing):,} of {plural(len(fields), 'field')} differ"] * (len(sides) > 1)
         if len(groups) > MOST_SIDES:
             notes.append(f"the first {MOST_SIDES} of {len(groups):,} rows")
         elif not is_chosen or len(sides) < 2:
-            notes.append("Ctrl-click rows to compare them")
+            notes.append(native_keys("Ctrl-click rows to compare them"))
         self.note.setText(" · ".join(notes))
         self.hint.setText(
             "These configs are the same."

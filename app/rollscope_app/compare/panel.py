@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QBuffer, Qt, Signal
 from PySide6.QtGui import QGuiApplication, QKeySequence, QShortcut
-from PySide6.QtWidgets import QMenu, QPushButton, QSplitter, QStackedLayout, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton
 
 from rollscope.analysis.comparison import Column, Comparison, as_text
 from rollscope.analysis.grouping import Group, settings
@@ -14,6 +14,7 @@ from rollscope.analysis.results import MEASURES
 from rollscope.files import replacing
 from rollscope.session.session import Session
 from rollscope.text import plural
+from rollscope_app.actions import MenuButton, offer
 from rollscope_app.compare.choices import MetricsForm, chosen_metrics, fill_measures
 from rollscope_app.compare.diff import Diff
 from rollscope_app.compare.scatter import Dot, Points, Scatter, on_paper, place
@@ -21,13 +22,23 @@ from rollscope_app.compare.table import Table, measure_name
 from rollscope_app.compare.working import Question, Working
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View
-from rollscope_app.widgets import Card, Hint, MenuButton, Panel, ShortLabel, column, offer, row
+from rollscope_app.widgets import (
+    TAB_MARGINS,
+    Card,
+    Hint,
+    Panel,
+    ShortLabel,
+    column,
+    halves,
+    row,
+    stack,
+)
 
 _MOST_IN_MENU = 40
 
 
 class ComparePanel(Panel):
-    save_asked = Signal(str, str, object)  # a name, a suffix, and what writes to a path
+    save_asked = Signal(object, str, object)  # a name, a suffix, and what writes to a path
 
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
@@ -44,8 +55,7 @@ class ComparePanel(Panel):
         self.metrics.clicked.connect(self.ask_metrics)
         self.measures = MenuButton(self.fill_measures, "Measures")
         self.note = ShortLabel(style="muted")
-        self.export = MenuButton(self.fill_export, "Export")
-        self.export.setText("Export…")
+        self.export = MenuButton(self.fill_export, "Export…")
         bar = row(
             self.groups, self.runs, self.metrics, self.measures, self.note, self.export, spacing=7
         )
@@ -59,13 +69,11 @@ class ComparePanel(Panel):
         self.diff = Diff(view)
         table = Card()
         table.setLayout(column(self.table, margins=(10, 4, 10, 8)))
-        below = _split(Qt.Orientation.Horizontal, self.diff, self._scatter_card())
-        self._body = _split(Qt.Orientation.Vertical, table, below)
+        below = halves(Qt.Orientation.Horizontal, self.diff, self._scatter_card())
+        self._body = halves(Qt.Orientation.Vertical, table, below)
         self.hint = Hint("No run is shown. Click a run's colour square, or clear the filter.")
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self._body)
-        self._pages.addWidget(self.hint)
-        layout = column(bar, self._pages, spacing=10, margins=(14, 10, 12, 10))
+        self._pages = stack(self._body, self.hint)
+        layout = column(bar, self._pages, spacing=10, margins=TAB_MARGINS)
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
@@ -79,9 +87,7 @@ class ComparePanel(Panel):
         self.scatter = Scatter()
         self.scatter.picked.connect(self._pick)
         self.scatter_hint = Hint()
-        self._scatter_pages = QStackedLayout()
-        self._scatter_pages.addWidget(self.scatter)
-        self._scatter_pages.addWidget(self.scatter_hint)
+        self._scatter_pages = stack(self.scatter, self.scatter_hint)
         head = row(self.y_choice, self.x_choice, self.left_out, spacing=7)
         head.setStretch(2, 1)
         layout = column(head, self._scatter_pages, spacing=4, margins=(10, 8, 13, 8))
@@ -279,12 +285,3 @@ class ComparePanel(Panel):
                 draft.write_bytes(buffer.data().data())
 
         self.save_asked.emit("scatter", "png", write)
-
-
-def _split(way: Qt.Orientation, first: QWidget, second: QWidget) -> QSplitter:
-    halves = QSplitter(way, handleWidth=10, childrenCollapsible=False)
-    halves.setStyleSheet("QSplitter::handle { background: transparent; }")
-    halves.addWidget(first)
-    halves.addWidget(second)
-    halves.setSizes([10_000, 10_000])
-    return halves

@@ -11,12 +11,12 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from rollscope.analysis.comparison import as_number
 from rollscope.analysis.grouping import value_text
 from rollscope.analysis.results import spread
-from rollscope.text import one_line, readable
+from rollscope.text import readable
 from rollscope_app.charts import painting, scale
 from rollscope_app.charts.painting import Frame
+from rollscope_app.plain import short, tooltip
 from rollscope_app.theme import Theme, theme_named
 from rollscope_app.view import Span
-from rollscope_app.widgets import tooltip
 
 _REACH = 10  # pixels
 _MOST_OWN_TICKS = 8
@@ -63,7 +63,7 @@ def place(settings: Sequence[Any], log: bool | None) -> Placed:
 
 def _x_ticks(placed: Placed, most: float) -> Ticks:
     if placed.names:
-        return [(at, one_line(name[:100])) for at, name in enumerate(placed.names)]
+        return [(at, short(name, 100)) for at, name in enumerate(placed.names)]
     if len(tried := sorted(set(placed.places))) <= _MOST_OWN_TICKS:
         return [
             (value, readable(value) if len(value_text(value)) > 8 else value_text(value))
@@ -105,8 +105,8 @@ def paint(
             free_from = x + half + 8
 
     def title(text: str, box: QRectF) -> None:
-        short = metrics.elidedText(one_line(text), Qt.TextElideMode.ElideMiddle, int(box.width()))
-        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, short)
+        text = metrics.elidedText(short(text), Qt.TextElideMode.ElideMiddle, int(box.width()))
+        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
     title(points.x_name + " (log)" * placed.is_log, QRectF(0, height + 24, frame.width, 16))
     painter.rotate(-90)
@@ -147,7 +147,7 @@ def on_paper(points: Points) -> QImage:
 
 
 class Scatter(QWidget):
-    picked = Signal(str, bool)  # a row's key, and whether it is in addition to those chosen
+    picked = Signal(object, bool)  # a row's key, and whether it is in addition to those chosen
 
     def __init__(self) -> None:
         super().__init__()
@@ -171,8 +171,9 @@ class Scatter(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         text = ""
         if dot := self._dot_at(event.position()):
-            setting = f"{self.points.x_name}: {value_text(dot.setting)[:200]}"
-            text = tooltip(f"{dot.name}\n{setting}\n{self.points.y_name}: {readable(dot.value, 6)}")
+            setting = f"{short(self.points.x_name, 100)}: {short(value_text(dot.setting), 200)}"
+            result = f"{short(self.points.y_name, 100)}: {readable(dot.value, 6)}"
+            text = tooltip(f"{short(dot.name, 100)}\n{setting}\n{result}")
         QToolTip.showText(event.globalPosition().toPoint(), text, self)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

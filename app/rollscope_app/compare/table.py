@@ -6,8 +6,6 @@ from PySide6.QtCore import (
     QAbstractTableModel,
     QItemSelection,
     QItemSelectionModel,
-    QModelIndex,
-    QPersistentModelIndex,
     QRectF,
     Qt,
     Signal,
@@ -16,11 +14,10 @@ from PySide6.QtGui import QColor, QFont, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from rollscope.analysis.comparison import Column, Comparison, Row
-from rollscope.text import one_line
+from rollscope_app.plain import short, tooltip
 from rollscope_app.theme import Theme
-from rollscope_app.widgets import tooltip
+from rollscope_app.widgets import Index
 
-Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
 HEAD = -1  # as a row
 _WIDEST = 280
@@ -92,13 +89,13 @@ class Texts(QAbstractTableModel):
         if (row, at, role) in self._looks:
             return self._looks[row, at, role]
         text = self.lines[row][at]
-        return one_line(text[:200]) if role == Role.DisplayRole else self._plain(text, at, role)
+        return short(text, 200) if role == Role.DisplayRole else self._plain(text, at, role)
 
     def _plain(self, text: str, at: int, role: int) -> Any:
         if role == Role.TextAlignmentRole:
             return _RIGHT if at in self._on_right else _LEFT
         if role == Role.ToolTipRole and len(text) > 20:
-            return tooltip(text[:2_000])
+            return tooltip(text)
         return text if role == Role.DisplayRole else None
 
 
@@ -111,7 +108,6 @@ class Sheet(QTableView):
         self.setModel(self.texts)
         self.setAccessibleName(name)
         self.setShowGrid(False)
-        self.setStyleSheet("QAbstractScrollArea::corner { border: none; }")
         self.setWordWrap(False)
         self.setTabKeyNavigation(False)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -192,7 +188,7 @@ class Table(Sheet):
         self.chosen_changed.emit()
 
     def _head(self, column: Column, final_percent: int) -> str:
-        whole = one_line(column.name)
+        whole = short(column.name)
         name = self.fontMetrics().elidedText(whole, Qt.TextElideMode.ElideMiddle, _WIDEST - 50)
         if column.kind == "field":
             return f"\n{name}"

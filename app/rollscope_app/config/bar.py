@@ -2,17 +2,18 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QMenu, QMessageBox, QPushButton
+from PySide6.QtWidgets import QMenu, QPushButton
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
 from rollscope.session.steering import Commands, control_of, is_steerable
-from rollscope.text import one_line
+from rollscope_app.actions import MenuButton, offer
+from rollscope_app.dialogs import question_box
+from rollscope_app.plain import menu_text, short, tooltip
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, Panel, row, tooltip
+from rollscope_app.widgets import Label, Panel, row
 
-_MOST_BUTTONS = 2
+_MOST_BUTTONS, _MOST_ACTIONS = 2, 200
 
 
 class SteeringBar(Panel):
@@ -24,10 +25,7 @@ class SteeringBar(Panel):
         self.action_buttons = [QPushButton() for _ in range(_MOST_BUTTONS)]
         for place, button in enumerate(self.action_buttons):
             button.clicked.connect(partial(self._act_at, place))
-        self.more_button = QPushButton("More…")
-        more = QMenu(self)
-        more.aboutToShow.connect(partial(self.fill, more, _MOST_BUTTONS))
-        self.more_button.setMenu(more)
+        self.more_button = MenuButton(partial(self.fill, first=_MOST_BUTTONS), "More…")
         self.pause_button = QPushButton("Pause")
         self.pause_button.clicked.connect(self.pause_or_resume)
         self.stop_button = QPushButton("Stop…")
@@ -51,14 +49,16 @@ class SteeringBar(Panel):
         for place, button in enumerate(self.action_buttons):
             name = self._names[place] if place < len(self._names) else ""
             button.setVisible(bool(name))
-            button.setText(one_line(name)[:24].replace("&", "&&"))
-            button.setToolTip(tooltip(f"{name}: {run.name}"))
+            button.setText(menu_text(name, 18))
+            button.setToolTip(tooltip(f"{name}: {self.view.name(run)}"))
             button.setEnabled(not is_pending("action", name=name))
         self.more_button.setVisible(len(self._names) > _MOST_BUTTONS)
         is_ending = control.is_stopping or is_pending("stop")
         self.pause_button.setText("Resume" if control.is_paused else "Pause")
         self.pause_button.setEnabled(not is_ending and not is_pending("pause", "resume"))
         self.stop_button.setEnabled(not is_ending)
+        for button in (self.pause_button, self.stop_button):  # a group's row shows no run's name
+            button.setToolTip(tooltip(f"Only the run {self.view.name(run)}"))
         states = {
             "Stopping": control.is_stopping,
             "Pending…": any(s.state == "pending" for s in self._commands.sent if s.uid == run.uid),
@@ -70,12 +70,10 @@ class SteeringBar(Panel):
 
     def fill(self, menu: QMenu, first: int = 0) -> None:
         """With the actions that the trainer offers."""
-        menu.clear()
         if (run := self.run) is not None:
-            for name in control_of(run).actions[first:]:
-                action = menu.addAction(one_line(name).replace("&", "&&"))
+            for name in control_of(run).actions[first:_MOST_ACTIONS]:
+                action = offer(menu, name, partial(self._act, run, name))
                 action.setEnabled(not self._commands.is_pending(run, "action", name=name))
-                action.triggered.connect(partial(self._act, run, name))
 
     def pause_or_resume(self) -> None:
         if (run := self.run) is not None:
@@ -85,16 +83,13 @@ class SteeringBar(Panel):
     def ask_stop(self) -> None:
         if (run := self.run) is None:
             return
-        box = QMessageBox(QMessageBox.Icon.Question, "Stop the run", "", parent=self)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(
-            f"Stop {one_line(run.name)}?\n\nThe trainer finishes what it is doing and ends in its "
-            "own way. This cannot be taken back."
+        box, stop = question_box(
+            self,
+            f"Stop {short(self.view.name(run), 60)}?\n\nThe trainer finishes what it is doing and "
+            "ends in its own way. This cannot be taken back.",
+            "Stop",
         )
-        stop = box.addButton("Stop", QMessageBox.ButtonRole.DestructiveRole)
-        box.setDefaultButton(box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole))
         stop.clicked.connect(partial(self._stop, run))
-        box.finished.connect(box.deleteLater)
         box.open()
 
     def _stop(self, run: LoadedRun, checked: bool = False) -> None:
@@ -105,6 +100,6 @@ class SteeringBar(Panel):
         if (run := self.run) is not None and place < len(self._names):
             self._act(run, self._names[place])
 
-    def _act(self, run: LoadedRun, name: str, checked: bool = False) -> None:
+    def _act(self, run: LoadedRun, name: str) -> None:
         self._commands.act(run, name)
         self.view.touch()

@@ -11,11 +11,22 @@ from rollscope.config._errors import KeyPath, dotted
 from rollscope.config._plain import ABSENT, lookup, same
 from rollscope.config._typed import show_value
 from rollscope.config._versions import brief
-from rollscope.text import one_line
-from rollscope_app.config.inputs import Choice, Typing, restyle
+from rollscope_app.config.inputs import Typing
 from rollscope_app.config.subjects import Baseline, Subject
+from rollscope_app.plain import paragraph, short, tooltip
 from rollscope_app.view import matches
-from rollscope_app.widgets import Card, Hint, Label, ShortLabel, column, row, scrolling, tooltip
+from rollscope_app.widgets import (
+    Card,
+    Choice,
+    Hint,
+    Label,
+    Paragraph,
+    ShortLabel,
+    column,
+    restyle,
+    row,
+    scrolling,
+)
 
 _ROWS_AT_A_TIME = 40
 _INPUT_WIDTH = 260
@@ -32,7 +43,7 @@ def _options(field: Field) -> list[str]:
 
 
 class Row(QWidget):
-    def __init__(self, field: Field, form: "Form") -> None:
+    def __init__(self, field: Field, form: "Fields") -> None:
         super().__init__()
         self.field, self._form = field, form
         self._options = _options(field)
@@ -52,16 +63,12 @@ class Row(QWidget):
         self.input.setAccessibleName(dotted(field.path))
         self.input.installEventFilter(self)
         self.badge = Label("live", "badge")
-        self.note = Label("", "note")
-        self.note.setWordWrap(True)
+        self.note = Paragraph("", "note")
         self.note.setFixedWidth(_INPUT_WIDTH)
         name = row(ShortLabel(field.label, "title"), self.badge, None)
-        about = Label(field.help[:500], "muted")
-        about.setWordWrap(True)
-        words = column(name, about, None, spacing=2) if field.help else column(name, None)
+        about = [Paragraph(paragraph(field.help, 6), "muted")] if field.help else []
+        words = column(name, *about, None, spacing=2)
         words.setContentsMargins(0, 0 if field.help else 6, 0, 0)
-        if not field.help:
-            about.deleteLater()
         layout = row(words, column(self.input, self.note, None, spacing=3), spacing=16)
         layout.setStretch(0, 1)
         self.setLayout(layout)
@@ -81,7 +88,7 @@ class Row(QWidget):
             tone = "changed"
         elif baseline is not None:
             note = f"{baseline.name}: {brief(lookup(baseline.data, path))}"
-        self.note.setText(one_line(note[:400]))
+        self.note.setText(short(note, 240))
         self.note.setVisible(bool(note))
         restyle(self.note, tone)
         restyle(self.input, tone)
@@ -101,10 +108,10 @@ class Row(QWidget):
             self.input.setText(text)
             self.input.setCursorPosition(len(text) if self.input.hasFocus() else 0)
         self.input.setPlaceholderText("unset" if value is ABSENT else "none")
-        self.input.setToolTip(tooltip(text[:2_000]) if len(text) > 32 else "")
+        self.input.setToolTip(tooltip(text) if len(text) > 32 else "")
 
     def _commit(self) -> None:
-        text = self.input.currentText() if isinstance(self.input, Choice) else self.input.text()
+        text = self.input.chosen if isinstance(self.input, Choice) else self.input.text()
         if (draft := self._form.draft) is not None:
             draft.type_into(self.field.path, text)
             value = lookup(draft.data, self.field.path)
@@ -119,7 +126,7 @@ class Row(QWidget):
         return False
 
 
-class Form(Card):
+class Fields(Card):
     def __init__(self, changed: Callable[[], None]) -> None:
         super().__init__()
         self.changed = changed
@@ -131,7 +138,7 @@ class Form(Card):
         self._shown: tuple[Subject, Baseline | None] | None = None
         self._widgets: list[QWidget] = []
         self._list = column(spacing=13)
-        self.area = scrolling(column(self._list, self.hint, None, margins=(17, 8, 14, 16)))
+        self.area = scrolling(column(self._list, self.hint, None, margins=(17, 0, 14, 16)))
         page = self.area.widget()
         assert page is not None
         page.setObjectName("sheet")
@@ -166,7 +173,7 @@ class Form(Card):
         if search:
             self.hint.setText("No field matches. Clear the search to see them all.")
         elif baseline is not None:
-            self.hint.setText(f"Nothing differs from {one_line(baseline.name)}.")
+            self.hint.setText(f"Nothing differs from {short(baseline.name, 60)}.")
         else:
             self.hint.setText("No fields yet. Type them in the text view.")
         self._settle_layout()

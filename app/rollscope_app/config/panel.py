@@ -1,5 +1,6 @@
 """The Config tab: the selected run's config or an open file, as a form or as text."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QPushButton, QStackedWidget, QWidget
 
 from rollscope.config._document import Document
@@ -9,8 +10,7 @@ from rollscope.config._versions import brief, evaluation_data
 from rollscope.session.session import Session
 from rollscope.session.steering import Commands
 from rollscope.text import one_line
-from rollscope_app.config.form import Form
-from rollscope_app.config.inputs import Choice
+from rollscope_app.config.form import Fields
 from rollscope_app.config.preview import Preview
 from rollscope_app.config.side import History, Pending
 from rollscope_app.config.subjects import (
@@ -23,7 +23,17 @@ from rollscope_app.config.subjects import (
 )
 from rollscope_app.config.text import Text
 from rollscope_app.view import View
-from rollscope_app.widgets import Hint, Label, Panel, column, holder, row
+from rollscope_app.widgets import (
+    TAB_MARGINS,
+    Choice,
+    Hint,
+    Label,
+    Panel,
+    column,
+    holder,
+    row,
+    scrolling,
+)
 
 _NO_CONFIG = (
     "This run has no config. Give it one with rollscope.init(config=...).\n"
@@ -43,7 +53,7 @@ class ConfigPanel(Panel):
         self._baseline_name = ""
         self._drawn: tuple[object, ...] = ()
         self._failed: tuple[object, str] = (None, "")
-        self.form, self.text = Form(view.touch), Text(view.touch)
+        self.form, self.text = Fields(view.touch), Text(view.touch)
         self.preview, self.history = Preview(), History()
         self.pending = Pending(session, commands, view.touch)
         self.pending.revert_button.clicked.connect(self.revert)
@@ -55,17 +65,19 @@ class ConfigPanel(Panel):
         cards.setStretch(0, 100)
         cards.setStretch(2, 100)
         cards.setStretch(3, 1)
-        self._side = holder(cards)
+        self._side = scrolling(cards)
+        self._side.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._side.setFixedWidth(360)
-        self._body = holder(column(self._tools(), row(self._editors, self._side, spacing=10)))
-        layout = column(self._file_bar(), self._body, self.hint, margins=(14, 10, 12, 10))
+        self._body = holder(
+            column(self._tools(), row(self._editors, self._side, spacing=10), spacing=10)
+        )
+        layout = column(self._file_bar(), self._body, self.hint, margins=TAB_MARGINS)
         layout.setStretch(1, 1)
         layout.setStretch(2, 1)
         self.setLayout(layout)
 
     def _file_bar(self) -> QWidget:
-        self.source, self.checker = Choice(), Choice()
-        self.source.setMinimumContentsLength(24)
+        self.source, self.checker = Choice(24), Choice()
         self.source.activated.connect(self._choose_source)
         self.checker.activated.connect(self._choose_checker)
         self.close_button = QPushButton("Close file")
@@ -89,13 +101,12 @@ class ConfigPanel(Panel):
         for button in modes:
             group.addButton(button)
         self.form_button.setChecked(True)
-        self.baseline = Choice()
-        self.baseline.setMinimumContentsLength(12)
+        self.baseline = Choice(12)
         self.baseline.activated.connect(self._choose_baseline)
         self.save_as_button = QPushButton("Save as…")
         self.launch_button = QPushButton("Launch as new run…")
         left = self.search, *modes, self.changed_button, self.baseline
-        return holder(row(*left, None, self.save_as_button, self.launch_button, spacing=6))
+        return holder(row(*left, None, self.save_as_button, self.launch_button, spacing=7))
 
     def show_file(self, subject: Subject | None) -> None:
         """None goes back to the selected run."""

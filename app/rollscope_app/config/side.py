@@ -10,14 +10,15 @@ from rollscope.config._errors import dotted
 from rollscope.config._plain import lookup
 from rollscope.config._versions import brief, overlap
 from rollscope.session.session import Session
-from rollscope.session.steering import Commands, is_steerable
-from rollscope.text import one_line, plural
-from rollscope_app.config.inputs import restyle
+from rollscope.session.steering import Commands, Sent, is_steerable
+from rollscope.text import plural
+from rollscope_app.actions import MenuButton, offer
 from rollscope_app.config.subjects import Subject
-from rollscope_app.widgets import Card, Label, column, holder, row, scrolling
+from rollscope_app.plain import short
+from rollscope_app.widgets import Card, Label, Paragraph, column, holder, restyle, row, scrolling
 
 Line = tuple[str, str]  # the text and its tone
-_MOST_CHANGES = 8
+_MOST_CHANGES, _MOST_ANSWERS = 8, 6
 _MOST_VERSIONS = 100
 _TONES = {"pending": "waiting", "applied": "good", "refused": "bad", "unanswered": "bad"}
 
@@ -27,7 +28,7 @@ class Lines(QWidget):
         super().__init__()
         self.lines: list[Line] = []
         self._list: QVBoxLayout = column(spacing=spacing)
-        self._labels: list[Label] = []
+        self._labels: list[Paragraph] = []
         self.setLayout(self._list)
 
     def show_lines(self, lines: Sequence[Line]) -> None:
@@ -35,14 +36,12 @@ class Lines(QWidget):
             return
         self.lines = list(lines)
         while len(self._labels) < len(lines):
-            self._labels.append(label := Label("", "line"))
-            label.setWordWrap(True)
-            label.setMinimumWidth(1)
+            self._labels.append(label := Paragraph("", "line"))
             label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             self._list.addWidget(label)
         for place, label in enumerate(self._labels):
             text, tone = lines[place] if place < len(lines) else ("", "")
-            label.setText(one_line(text.replace("\n", "; ")[:400]))
+            label.setText(short(text.replace("\n", "; "), 240))
             label.setVisible(bool(text))
             label.setContentsMargins(0, 10 * (tone in ("newest", "version")), 0, 0)
             restyle(label, tone)
@@ -59,10 +58,7 @@ class Pending(Card):
         self.apply_button = QPushButton()
         self.apply_button.setObjectName("primary")
         self.revert_button = QPushButton("Revert")
-        self.targets_button = QPushButton("Also to…")
-        self.targets = QMenu(self)
-        self.targets.aboutToShow.connect(self._fill_targets)
-        self.targets_button.setMenu(self.targets)
+        self.targets_button = MenuButton(self._fill_targets, "Also to…")
         buttons = row(self.apply_button, self.revert_button, None, self.targets_button)
         self.setLayout(
             column(self.title, self.changes, buttons, self.answers, margins=(13, 10, 13, 12))
@@ -90,27 +86,34 @@ class Pending(Card):
         self.targets_button.setVisible(subject.is_steerable and steerable > 1)
         uids = {subject.run.uid, *subject.also} if subject.run else set()
         sent = [one for one in self._commands.sent if one.uid in uids][-max(len(uids), 3) :]
-        self.answers.show_lines([(str(one), _TONES[one.state]) for one in reversed(sent)])
+        self.answers.show_lines(_answers(sent))
         self.answers.setVisible(bool(sent))
 
-    def _fill_targets(self) -> None:
-        self.targets.clear()
+    def _fill_targets(self, menu: QMenu) -> None:
         if (subject := self._subject) is None:
             return
         others = [r for r in self._session.runs if r is not subject.run and is_steerable(r)]
         for text, uids in (("All live runs", [r.uid for r in others]), ("No other run", [])):
-            self.targets.addAction(text).triggered.connect(partial(self._choose, frozenset(uids)))
-        self.targets.addSeparator()
+            offer(menu, text, partial(self._choose, frozenset(uids)))
+        menu.addSeparator()
         for run in others:
-            action = self.targets.addAction(one_line(run.name).replace("&", "&&"))
-            action.setCheckable(True)
-            action.setChecked(run.uid in subject.also)
-            action.triggered.connect(partial(self._choose, subject.also ^ {run.uid}))
+            flip = partial(self._choose, subject.also ^ {run.uid})
+            offer(menu, run.name, flip, run.uid in subject.also)
 
-    def _choose(self, uids: frozenset[str], checked: bool = False) -> None:
+    def _choose(self, uids: frozenset[str]) -> None:
         if self._subject is not None:
             self._subject.also = uids
             self._changed()
+
+
+def _answers(sent: list[Sent]) -> list[Line]:
+    """The newest first. Of very many, those that need attention."""
+    lines = [(str(one), _TONES[one.state]) for one in reversed(sent)]
+    if len(lines) > _MOST_ANSWERS:
+        lines.sort(key=lambda line: ("bad", "waiting", "good").index(line[1]))
+        applied = sum(one.state == "applied" for one in sent)
+        lines[_MOST_ANSWERS - 1 :] = [(f"{applied:,} of {len(sent):,} applied", "muted")]
+    return lines
 
 
 def _changes(subject: Subject) -> list[Line]:

@@ -7,10 +7,10 @@ from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
 from rollscope.config._draft import Draft
-from rollscope.text import one_line
 from rollscope_app.config.inputs import Typing
+from rollscope_app.plain import short
 from rollscope_app.theme import Theme
-from rollscope_app.widgets import Card, Code, Label, column
+from rollscope_app.widgets import Card, Code, Paragraph, column
 
 _KEY = re.compile(r"""[\s-]{0,80}("[^"]{0,200}"|[^\s:=#]{1,200})\s?[:=](?:\s|$)""")
 _COMMENT = re.compile(r"(?:^|\s)#")
@@ -38,8 +38,7 @@ class Text(Card):
         self.code.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.code.setUndoRedoEnabled(False)
         self.code.setTabChangesFocus(True)
-        self.problem = Label("", "error")
-        self.problem.setWordWrap(True)
+        self.problem = Paragraph("", "error")
         self.problem.setContentsMargins(10, 0, 10, 4)
         self.typing = Typing(self.code, self._commit)
         self._changed = changed
@@ -56,7 +55,7 @@ class Text(Card):
             self._show(draft.text, theme, keep_place=not is_new)
         mistake = draft.mistakes.get(())
         problems = mistake.message.split("\n") if mistake else [str(f) for f in draft.faults]
-        self.problem.setText("\n".join(one_line(line)[:300] for line in problems[:4]))
+        self.problem.setText("\n".join(short(line) for line in problems[:4]))
         self.problem.setVisible(bool(problems))
         lines = [mistake.line] if mistake else [fault.line for fault in draft.faults]
         self._mark([line for line in lines if line], search, theme)

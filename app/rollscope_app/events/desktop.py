@@ -9,19 +9,20 @@ from PySide6.QtCore import QProcess
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from rollscope.analysis.alerts.watch import News
-from rollscope.text import one_line, plural
+from rollscope.text import plural
+from rollscope_app.plain import short
 
 _APART_SECONDS = 10.0  # a sweep whose runs all fail gives a few notifications, not a hundred
 
 
 def words_for(news: News) -> tuple[str, str]:
     """A title and a text."""
-    lines = [one_line(f"{run.name[:60]}: {alert.title}") for run, alert in news]
+    lines = [f"{short(run.name, 60)}: {short(alert.title, 100)}" for run, alert in news]
     if len(news) > 1:
         return plural(len(news), "new alert"), "\n".join(lines[:5])
     alert = news[0][1]
     where = "" if alert.step is None else f" at step {alert.step:,}"
-    return lines[0] + where, one_line(alert.seen[:300])
+    return lines[0] + where, short(alert.seen)
 
 
 class Desktop:

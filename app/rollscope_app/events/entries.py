@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rollscope.analysis.rates import worker_of
 from rollscope.session.run import Alert, Event, LoadedRun
-from rollscope.text import one_line
+from rollscope_app.plain import short
 
 GROUPS = ALERTS, EDITS, LIVES, TEXT = "Alerts", "Edits", "Starts and ends", "Text"
 _GROUP_OF = {"config": EDITS, "command": EDITS, "text": TEXT, "import": TEXT}
@@ -32,8 +32,8 @@ class Entry(NamedTuple):
     def in_brief(self) -> str:
         source = self.source
         if isinstance(source, Alert):
-            return one_line(f"{source.title}: {source.seen}"[:300])
-        return one_line(_in_brief(source)[:300])
+            return short(f"{source.title}: {source.seen}")
+        return short(_in_brief(source), 600)
 
     def in_full(self) -> str:
         source = self.source

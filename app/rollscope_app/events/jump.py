@@ -27,4 +27,4 @@ def go_to(view: View, run: LoadedRun, step: int, time: float, key: str) -> None:
     view.wanted_plot = ""  # the Plots tab, at least
     if key in run:
         view.show_plot(key)
-    view.say(f"At step {step:,}. Reset the zoom (Ctrl+0) to see the whole run.")
+    view.say(f"At step {step:,}. Click Follow live to see the whole run.")

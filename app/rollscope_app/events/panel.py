@@ -3,7 +3,7 @@
 import math
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
-from PySide6.QtWidgets import QLineEdit, QPushButton, QSplitter, QTableView
+from PySide6.QtWidgets import QLineEdit, QPushButton, QTableView
 
 from rollscope.analysis.alerts.thresholds import (
     Thresholds,
@@ -15,13 +15,32 @@ from rollscope.analysis.alerts.watch import AlertWatch, News
 from rollscope.errors import reason
 from rollscope.session.run import Alert, LoadedRun
 from rollscope.session.session import Session
+from rollscope.text import safe_lines
 from rollscope_app.events.desktop import Desktop, words_for
 from rollscope_app.events.entries import ALERTS, GROUPS, Entry, entries_of
 from rollscope_app.events.jump import go_to
-from rollscope_app.events.rules import RulesDialog
+from rollscope_app.events.rules import RulesForm
 from rollscope_app.events.table import STEP_COLUMN, EntriesModel
 from rollscope_app.view import View, matches
-from rollscope_app.widgets import Card, Code, Hint, Panel, ShortLabel, column, row
+from rollscope_app.widgets import (
+    TAB_MARGINS,
+    Card,
+    Code,
+    Hint,
+    Panel,
+    ShortLabel,
+    column,
+    halves,
+    row,
+)
+
+_MOST_IN_FULL = 100_000  # characters; Qt lays out all of a line at once
+
+
+def _readable(text: str) -> str:
+    more = len(text) - _MOST_IN_FULL
+    shown = safe_lines(text[:_MOST_IN_FULL].replace("\r\n", "\n").expandtabs(4))
+    return shown if more <= 0 else f"{shown}\n\n… and {more:,} more characters, in run.events"
 
 
 class EventsPanel(Panel):
@@ -35,6 +54,7 @@ class EventsPanel(Panel):
         self._read: object = None
         self._all: list[Entry] = []
         self._filter: object = None
+        self._detailed = ""
         self._lay_out()
         self._desktop = Desktop(self)
         self._later = QTimer(self, singleShot=True)
@@ -89,13 +109,9 @@ class EventsPanel(Panel):
         reading = Card()
         reading.setLayout(column(top, self.details, margins=(13, 8, 10, 10)))
 
-        halves = QSplitter(Qt.Orientation.Vertical, handleWidth=10, childrenCollapsible=False)
-        halves.setStyleSheet("QSplitter::handle { background: transparent; }")
-        halves.addWidget(listing)
-        halves.addWidget(reading)
-        halves.setSizes([620, 380])
-        tools = row(*self.groups.values(), self.search, self.rules_button, spacing=6)
-        layout = column(tools, halves, spacing=10, margins=(14, 12, 12, 10))
+        body = halves(Qt.Orientation.Vertical, listing, reading, 0.62)
+        tools = row(*self.groups.values(), self.search, self.rules_button, spacing=7)
+        layout = column(tools, body, spacing=10, margins=TAB_MARGINS)
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
@@ -125,7 +141,7 @@ class EventsPanel(Panel):
         self.watch.close()
 
     def edit_rules(self) -> None:
-        RulesDialog(self, self.watch.thresholds, self._use_thresholds).open()
+        RulesForm(self, self.watch.thresholds, self._use_thresholds).open()
 
     def go_to_step(self) -> None:
         if self._run and (entry := self.current) and entry.step is not None:
@@ -163,7 +179,7 @@ class EventsPanel(Panel):
 
     def _why_empty(self, run: LoadedRun | None, group: str, query: str) -> str:
         if run is None:
-            return "Select a run on the left."
+            return "Select a run on the left, or clear the filter."
         if query.strip():
             return "No event matches. Clear the search to see them all."
         if group == ALERTS and not self.watch.has_judged(run):
@@ -174,14 +190,15 @@ class EventsPanel(Panel):
 
     def _show_details(self) -> None:
         entry = self.current
-        title, is_prose = (entry.kind.capitalize() if entry else ""), False
+        title, is_prose = (entry.kind.capitalize() if entry else "Details"), entry is None
         if entry and isinstance(entry.source, Alert):
             title, is_prose = entry.source.title, True
         has_step = entry is not None and entry.step is not None
         self.heading.setText(f"{title} at step {entry.step:,}" if entry and has_step else title)
         self.go_button.setEnabled(has_step)
         self.details.setFont(self.font() if is_prose else self._code_font)
-        if (text := entry.in_full() if entry else "") != self.details.toPlainText():
+        if (text := _readable(entry.in_full()) if entry else "") != self._detailed:
+            self._detailed = text
             self.details.setPlainText(text)
 
     def _use_thresholds(self, thresholds: Thresholds) -> None:
@@ -194,7 +211,7 @@ class EventsPanel(Panel):
             )
 
     def _hear(self, news: News) -> None:
-        self.view.touch()
+        self.view.go_on()
         if news:
             self.view.say(words_for(news)[0])
             if self.watch.thresholds.notify:

@@ -4,25 +4,24 @@ from collections.abc import Callable
 
 import msgspec
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QGridLayout, QLineEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QPushButton, QWidget
 
 from rollscope.analysis.alerts.thresholds import RULES, Limit, Thresholds
-from rollscope_app.widgets import Label, column, row
+from rollscope_app.dialogs import Form
+from rollscope_app.widgets import Label
 
 
-class RulesDialog(QDialog):
-    """Calls `apply` with the new thresholds."""
+class RulesForm(Form):
+    """Calls `use` with the new thresholds."""
 
     def __init__(
-        self, parent: QWidget, thresholds: Thresholds, apply: Callable[[Thresholds], None]
+        self, parent: QWidget, thresholds: Thresholds, use: Callable[[Thresholds], None]
     ) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Alert rules")
-        self._apply = apply
+        super().__init__(parent, "Alert rules", "Apply")
+        self._use = use
         self.switches = {name: QCheckBox(rule.title) for name, rule in RULES.items()}
         self.fields: dict[str, QLineEdit] = {}
         self.notify = QCheckBox("Show a desktop notification for each new alert of a live run")
-        self.problem = Label(style="error")
         grid = QGridLayout()
         grid.setHorizontalSpacing(8)
         for line, (name, rule) in enumerate(RULES.items()):
@@ -39,18 +38,12 @@ class RulesDialog(QDialog):
                 grid.addWidget(Label(limit.after, "muted"), line, 3 + 3 * at)
         self.defaults = QPushButton("Defaults", autoDefault=False)
         self.defaults.clicked.connect(lambda: self._fill(Thresholds()))
-        cancel, done = QPushButton("Cancel", autoDefault=False), QPushButton("Apply", default=True)
-        done.setObjectName("primary")
-        cancel.clicked.connect(self.reject)
-        done.clicked.connect(self.accept)
-        buttons = row(self.defaults, None, cancel, done)
-        self.setLayout(
-            column(grid, self.notify, self.problem, buttons, spacing=10, margins=(18, 16, 18, 14))
-        )
-        self.finished.connect(self.deleteLater)
+        self.buttons.insertWidget(0, self.defaults)
+        self.rows.addRow(grid)
+        self.rows.addRow(self.notify)
         self._fill(thresholds)
 
-    def accept(self) -> None:
+    def apply(self) -> None:
         numbers = {}
         for rule in RULES.values():
             for limit in rule.limits:
@@ -58,17 +51,14 @@ class RulesDialog(QDialog):
                 if (number := _number(field.text(), limit)) is None:
                     span = f"{limit.least:g} to {limit.most:,.0f}"
                     kind = "whole number" if _is_whole(limit) else "number"
-                    self.problem.setText(
-                        f'{rule.title}: "{field.text()[:20]}" is not a {kind} from {span}'
-                    )
                     field.setEnabled(True)
                     field.setFocus()
-                    return
+                    typed = field.text()[:20]
+                    raise ValueError(f'{rule.title}: "{typed}" is not a {kind} from {span}')
                 numbers[limit.name] = number
         off = [name for name, switch in self.switches.items() if not switch.isChecked()]
         chosen = {"off": off, "notify": self.notify.isChecked(), **numbers}
-        self._apply(msgspec.convert(chosen, Thresholds))
-        super().accept()
+        self._use(msgspec.convert(chosen, Thresholds))
 
     def _fill(self, thresholds: Thresholds) -> None:
         self.notify.setChecked(thresholds.notify)

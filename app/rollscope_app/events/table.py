@@ -1,28 +1,22 @@
 """The list of alerts and events. Only the rows in view are ever formatted."""
 
-import time
+import math
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtGui import QColor
 
-from rollscope.text import one_line
+from rollscope_app.charts import scale
 from rollscope_app.events.entries import Entry
+from rollscope_app.plain import short
 from rollscope_app.theme import Theme
+from rollscope_app.widgets import Index
 
 TITLES = ("Time", "Step", "Event", "Details")
 STEP_COLUMN = 1
 
-_Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()
-
-
-def _clock(seconds: float) -> str:
-    try:
-        return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else ""
-    except (ValueError, OverflowError, OSError):  # a log with no times
-        return ""
 
 
 class EntriesModel(QAbstractTableModel):
@@ -42,10 +36,10 @@ class EntriesModel(QAbstractTableModel):
             self.entries = entries
             self.endInsertRows()
 
-    def rowCount(self, parent: _Index = _TOP) -> int:
+    def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.entries)
 
-    def columnCount(self, parent: _Index = _TOP) -> int:
+    def columnCount(self, parent: Index = _TOP) -> int:
         return len(TITLES)
 
     def headerData(
@@ -54,11 +48,12 @@ class EntriesModel(QAbstractTableModel):
         is_title = role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal
         return TITLES[section] if is_title else None
 
-    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         entry, column, theme = self.entries[index.row()], index.column(), self.theme
         if role == _Role.DisplayRole:
             step = "" if entry.step is None else f"{entry.step:,}"
-            leading = _clock(entry.time), step, one_line(entry.kind[:40])
+            when = scale.clock(entry.time) if math.isfinite(entry.time) and entry.time else ""
+            leading = when, step, short(entry.kind, 40)
             return leading[column] if column < len(leading) else entry.in_brief()
         if role == _Role.ForegroundRole:
             kinds = dict.fromkeys(("alert", "failed"), theme.bad)

@@ -1,30 +1,30 @@
 """The Media tab: the images and clips of the runs on show, at one step."""
 
 import bisect
-import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QMenu, QPushButton, QSlider, QStackedLayout
+from PySide6.QtWidgets import QGridLayout, QMenu, QPushButton, QSlider
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
+from rollscope_app.actions import MenuButton, offer
 from rollscope_app.media.reel import Strip, strips
 from rollscope_app.media.tile import Tile
 from rollscope_app.view import View
 from rollscope_app.widgets import (
+    TAB_MARGINS,
     Hint,
     Label,
-    MenuButton,
     Panel,
     ShortLabel,
     column,
-    offer,
     row,
     scrolling,
+    stack,
 )
 
 MOST_TILES = 24
@@ -39,7 +39,7 @@ _EMPTY = (
 
 
 class MediaPanel(Panel):
-    save_asked = Signal(str, str, object)  # a name, a suffix, and what writes to a path
+    save_asked = Signal(object, str, object)  # a name, a suffix, and what writes to a path
 
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
@@ -77,12 +77,10 @@ class MediaPanel(Panel):
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._area = scrolling(self._grid)
         self._area.verticalScrollBar().valueChanged.connect(lambda _: view.touch())
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self.hint)
-        self._pages.addWidget(self._area)
+        self._pages = stack(self.hint, self._area)
         bar = row(self.key, self.play, self.follow, self.slider, self.step, spacing=7)
         bar.setStretchFactor(self.slider, 1)
-        layout = column(bar, self._more, self._pages, spacing=10, margins=(14, 10, 12, 10))
+        layout = column(bar, self._more, self._pages, spacing=10, margins=TAB_MARGINS)
         layout.setStretch(2, 1)
         self.setLayout(layout)
 
@@ -133,7 +131,7 @@ class MediaPanel(Panel):
         if is_due and self._listing is None:
             self._listed = wanted, versions, now
             self._listing = self._pool.submit(strips, wanted)
-            self._listing.add_done_callback(lambda _: self.view.touch())
+            self._listing.add_done_callback(lambda _: self.view.go_on())
 
     def _arrange(self) -> None:
         names = [(strip.key, strip.run) for strip in self._strips]
@@ -222,7 +220,7 @@ class MediaPanel(Panel):
             return
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        stem = re.sub(r"\W+", "-", f"{item.key[:60]}-{item.step}")
+        stem = f"{item.key[:40]}-{item.step}"
         for suffix in ("png",) if item.kind == "image" else ("gif", "webp"):
             ask = partial(self.save_asked.emit, stem, suffix, item.save)
             offer(menu, f"Save as {suffix.upper()}…", ask)

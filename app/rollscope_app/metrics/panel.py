@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, QStringListModel, Qt
+from PySide6.QtCore import QModelIndex, QSize, QStringListModel, Qt
 from PySide6.QtGui import QColor, QFont, QHelpEvent, QPainter, QShortcut
 from PySide6.QtWidgets import (
     QAbstractItemView,
@@ -17,14 +17,14 @@ from PySide6.QtWidgets import (
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import one_line, readable
+from rollscope.text import readable
+from rollscope_app.actions import native_keys
+from rollscope_app.plain import short, tooltip
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View, matching
-from rollscope_app.widgets import Label, Panel, ShortLabel, column, row, tooltip
+from rollscope_app.widgets import Index, Label, Panel, ShortLabel, column, row
 
 _ROW_HEIGHT, _INDENT, _MOST_DEPTH = 25, 15, 8
-
-_Index = QModelIndex | QPersistentModelIndex
 
 
 class Row(NamedTuple):
@@ -65,7 +65,7 @@ class _Painter(QStyledItemDelegate):
         super().__init__(panel)
         self._panel = panel
 
-    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(100, _ROW_HEIGHT)
 
     def helpEvent(
@@ -73,13 +73,13 @@ class _Painter(QStyledItemDelegate):
         event: QHelpEvent,
         view: QAbstractItemView,
         option: QStyleOptionViewItem,
-        index: _Index,
+        index: Index,
     ) -> bool:
         if index.isValid():
             QToolTip.showText(event.globalPos(), tooltip(self._panel.rows[index.row()].path), view)
         return True
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         panel, item = self._panel, self._panel.rows[index.row()]
         theme, area = panel.view.theme, option.rect.adjusted(6 + _INDENT * item.depth, 0, -6, 0)
         middle = Qt.AlignmentFlag.AlignVCenter
@@ -94,7 +94,7 @@ class _Painter(QStyledItemDelegate):
         painter.drawText(area, middle | Qt.AlignmentFlag.AlignRight, value)
         metrics = painter.fontMetrics()
         room = area.width() - metrics.horizontalAdvance(value) - 8
-        name = metrics.elidedText(one_line(item.name), Qt.TextElideMode.ElideMiddle, room)
+        name = metrics.elidedText(short(item.name), Qt.TextElideMode.ElideMiddle, room)
         painter.setPen(QColor(theme.text if item.is_key else theme.muted))
         painter.drawText(area, middle, name)
         painter.restore()
@@ -109,7 +109,7 @@ class MetricsPanel(Panel):
         self._shown: object = None
         self._run: LoadedRun | None = None
         self._collapsed = {False: {"workers", "system"}, True: set[str]()}  # True: in a search
-        self.search = QLineEdit(placeholderText="Search  (Ctrl+K)")
+        self.search = QLineEdit(placeholderText=native_keys("Search  (Ctrl+K)"))
         self.search.textChanged.connect(self._search)
         escape = QShortcut(Qt.Key.Key_Escape, self)
         escape.activated.connect(self._escape)

@@ -11,11 +11,12 @@ from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.gestures import Gestures
 from rollscope_app.charts.scene import Work
 from rollscope_app.layout import Plot
+from rollscope_app.plain import tooltip
 from rollscope_app.plots.content import Content, gather, note_on, scene_of
 from rollscope_app.plots.curves import Curves
 from rollscope_app.plots.legend import Legend, metric_keys
 from rollscope_app.view import View
-from rollscope_app.widgets import Card, ShortLabel, column, row, tooltip
+from rollscope_app.widgets import Card, ShortLabel, column, row
 
 _GRIP = 14
 

@@ -12,11 +12,12 @@ from rollscope.analysis.seeds import Combined
 from rollscope.errors import LoadError
 from rollscope.journal.records import KeyInfo
 from rollscope.session.run import LoadedRun
-from rollscope.text import one_line, readable
+from rollscope.text import readable
 from rollscope_app.charts import scale
 from rollscope_app.charts.painting import Marker, Trace
 from rollscope_app.charts.scene import Scene, Work
 from rollscope_app.layout import Plot, metric_name
+from rollscope_app.plain import short
 from rollscope_app.plots.choice import inputs
 from rollscope_app.plots.curves import Curves
 from rollscope_app.view import Span, View
@@ -123,7 +124,7 @@ def scene_of(name: str, content: Content, view: View, on_paper: bool = False) ->
         log_x=log_x,
         log_y=plot.log_y,
         ignore_outliers=view.ignore_outliers,
-        references=tuple((y, one_line(label) or readable(y)) for y, label in plot.references),
+        references=tuple((y, short(label, 100) or readable(y)) for y, label in plot.references),
         heat=heat,
         on_paper=on_paper,
     )
@@ -188,11 +189,11 @@ def event_markers(runs: list[LoadedRun], view: View) -> list[Marker]:
     for run in runs:
         if marks := run.marks():
             places = _places(run, [mark.step for mark in marks], view)
-            whose = {"alert": f"{view.name(run)[:30]}: " * (len(runs) > 1)}
+            whose = {"alert": f"{short(view.name(run), 30)}: " * (len(runs) > 1)}
             markers += [
                 Marker(
                     x,
-                    one_line(whose.get(mark.kind, "") + mark.label),
+                    whose.get(mark.kind, "") + short(mark.label, 200),
                     colours.get(mark.kind) or view.colour(run),
                 )
                 for x, mark in zip(places, marks, strict=False)

@@ -24,9 +24,9 @@ from rollscope.analysis.seeds import BANDS, CENTRES
 from rollscope.errors import LoadError
 from rollscope.files import replacing
 from rollscope.session.session import Progress, Session
-from rollscope.text import one_line
 from rollscope_app.charts.scene import finish, lay_out, paint
 from rollscope_app.layout import metric_name
+from rollscope_app.plain import short
 from rollscope_app.plots import legend
 from rollscope_app.plots.choice import plotted_keys
 from rollscope_app.plots.content import Content, gather, scene_of
@@ -227,6 +227,6 @@ class Figure:
             painter.restore()
 
     def _write(self, painter: QPainter, text: str, centre: QPointF, room: float, ink: str) -> None:
-        if text := self._metrics.elidedText(one_line(text), Qt.TextElideMode.ElideMiddle, room):
+        if text := self._metrics.elidedText(short(text), Qt.TextElideMode.ElideMiddle, room):
             painter.setPen(QColor(ink))
             painter.drawText(centre + QPointF(-self._metrics.horizontalAdvance(text) / 2, 4), text)

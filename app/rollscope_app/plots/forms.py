@@ -4,14 +4,15 @@ from typing import get_args
 
 import msgspec
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QComboBox, QCompleter, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QCompleter, QLineEdit, QWidget
 
 from rollscope.analysis.axes import Axis
 from rollscope.analysis.formula import FUNCTIONS
+from rollscope_app.dialogs import Form
 from rollscope_app.layout import MOST_METRICS, Plot, PlotKind
 from rollscope_app.plots import typed
 from rollscope_app.view import View
-from rollscope_app.widgets import Form, Label, column, row
+from rollscope_app.widgets import Choice, Label, Paragraph, column, row
 
 
 def _key_field(keys: list[str], text: str = "", hint: str = "") -> QLineEdit:
@@ -65,9 +66,9 @@ class PlotForm(Form):
         self._keys = {*keys, *(m for m in plot.metrics + plot.right if not m.startswith("="))}
         self.metrics, self.right = (_MetricFields(keys, m) for m in (plot.metrics, plot.right))
         self.title = QLineEdit(plot.title, placeholderText="The metrics' names", maxLength=200)
-        self.kind = QComboBox()
-        self.kind.addItems(["Lines", "Heat map of the distribution", "Percentile bands"])
-        self.kind.setCurrentIndex(get_args(PlotKind).index(plot.kind))
+        self.kind = Choice()
+        kinds = ["Lines", "Heat map of the distribution", "Percentile bands"]
+        self.kind.offer(kinds, get_args(PlotKind).index(plot.kind))
         self.log_x, self.log_y = QCheckBox("Log"), QCheckBox("Log")
         self.log_x.setChecked(plot.log_x)
         self.log_y.setChecked(plot.log_y)
@@ -77,12 +78,11 @@ class PlotForm(Form):
         )
         references = "; ".join(f"{_number_text(y)} {label}".strip() for y, label in plot.references)
         self.references = QLineEdit(references, placeholderText="475 solved; 22 random policy")
-        hint = Label(
+        hint = Paragraph(
             f"A formula is like episode/return / episode/length, with + - * / ^, step, and "
             f"{', '.join(FUNCTIONS)}.",
             "muted",
         )
-        hint.setWordWrap(True)
         self.rows.addRow("Metrics", self.metrics)
         self.rows.addRow("On the right axis", self.right)
         self.rows.addRow("", hint)

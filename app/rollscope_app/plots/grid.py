@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint, QPointF, QRect, Qt
 from PySide6.QtWidgets import QFrame, QMenu, QScrollArea, QWidget
 
 from rollscope.analysis.grouping import Group
+from rollscope_app.actions import fresh_menu
 from rollscope_app.charts.readout import Readout
 from rollscope_app.layout import MOST_CELLS, Layout
 from rollscope_app.plots import pointing
@@ -15,7 +16,7 @@ from rollscope_app.plots.card import PlotCard
 from rollscope_app.plots.choice import Cell, move_plot, pack
 from rollscope_app.plots.curves import Curves
 from rollscope_app.view import Span, View
-from rollscope_app.widgets import column, fresh_menu, holder
+from rollscope_app.widgets import column, holder
 
 _CARD_WIDTH, _CARD_HEIGHT, _GAP = 310, 230, 10
 _FRAME_SECONDS = 0.04  # what does not fit in it waits for the next frame
@@ -45,6 +46,7 @@ class PlotGrid:
         self.menu = fresh_menu(self.widget, lambda menu: fill_menu(self._menu_for, menu))
         self._menu_for = ""
         self._outline = QFrame(self._page)
+        self._outline.setObjectName("outline")
         self._outline.hide()
         self._arranged: object = None
         self._kept: object = None
@@ -185,8 +187,6 @@ class PlotGrid:
             if dropped and other != name:
                 move_plot(self._view, self.names, name, self.names.index(other))
         if not dropped:
-            border = f"border: 2px solid {self._view.theme.accent}; border-radius: 8px"
-            self._outline.setStyleSheet(border)
             self._outline.setGeometry(target)
             self._outline.raise_()
             self._outline.show()

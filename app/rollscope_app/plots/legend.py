@@ -6,9 +6,9 @@ from PySide6.QtCore import QLineF, QPointF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from rollscope.text import one_line
 from rollscope_app.charts.painting import pen
 from rollscope_app.layout import metric_name
+from rollscope_app.plain import short
 from rollscope_app.plots.content import Content
 from rollscope_app.theme import Theme
 
@@ -44,7 +44,7 @@ def in_rows(keys: list[Key], metrics: QFontMetricsF, width: float, centred: bool
     ends: list[float] = []
     for key in keys:
         room = width - _SAMPLE - 6
-        label = metrics.elidedText(one_line(key.label[:300]), Qt.TextElideMode.ElideMiddle, room)
+        label = metrics.elidedText(short(key.label), Qt.TextElideMode.ElideMiddle, room)
         size = _SAMPLE + 6 + metrics.horizontalAdvance(label)
         if not rows or ends[-1] + _GAP + size > width:
             rows.append([])

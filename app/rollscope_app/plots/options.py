@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QMenu, QWidget
 from rollscope.analysis.axes import Axis
 from rollscope.analysis.seeds import BANDS, CENTRES
 from rollscope.session.session import Session
+from rollscope_app.actions import offer
 from rollscope_app.plots.forms import AxisForm, FollowForm
 from rollscope_app.view import View
-from rollscope_app.widgets import offer
 
 _MOST_COUNTERS = 12
 

@@ -4,10 +4,12 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QHideEvent, QResizeEvent
-from PySide6.QtWidgets import QMenu, QStackedLayout
+from PySide6.QtWidgets import QMenu
 
 from rollscope.session.session import Session
+from rollscope_app.actions import offer
 from rollscope_app.layout import MOST_CELLS, Plot
+from rollscope_app.plain import short
 from rollscope_app.plots.choice import MOST_FOUND, move_plot, plotted_keys
 from rollscope_app.plots.forms import PlotForm
 from rollscope_app.plots.grid import PlotGrid
@@ -15,11 +17,11 @@ from rollscope_app.plots.popout import PopOut
 from rollscope_app.plots.toolbar import Toolbar
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View
-from rollscope_app.widgets import Hint, Panel, ShortLabel, column, offer
+from rollscope_app.widgets import TAB_MARGINS, Hint, Panel, ShortLabel, column, stack
 
 
 class PlotsPanel(Panel):
-    export_asked = Signal(str, str)  # a plot's name, and "clipboard" or a file's suffix
+    export_asked = Signal(object, str)  # a plot's name, and "clipboard" or a file's suffix
 
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
@@ -35,10 +37,8 @@ class PlotsPanel(Panel):
         self._more = ShortLabel(
             f"The first {MOST_FOUND} matches. Type more to narrow them.", "muted"
         )
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self.grid.widget)
-        self._pages.addWidget(self.hint)
-        layout = column(self.toolbar, self._more, self._pages, spacing=10, margins=(14, 10, 12, 10))
+        self._pages = stack(self.grid.widget, self.hint)
+        layout = column(self.toolbar, self._more, self._pages, spacing=10, margins=TAB_MARGINS)
         layout.setStretch(2, 1)
         self.setLayout(layout)
 
@@ -67,7 +67,9 @@ class PlotsPanel(Panel):
         elif not ranked:
             self.hint.setText("Nothing has been published yet. Plots appear at run.publish(step).")
         elif view.search.strip():
-            self.hint.setText(f'No metric matches "{view.search}". Press Esc to clear the search.')
+            self.hint.setText(
+                f'No metric matches "{short(view.search, 60)}". Press Esc to clear the search.'
+            )
         else:
             self.hint.setText("Every plot is closed. Click a metric on the left to plot it.")
 

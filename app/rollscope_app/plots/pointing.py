@@ -13,6 +13,7 @@ from rollscope_app.charts import scale
 from rollscope_app.charts.chart import Dot
 from rollscope_app.charts.readout import Line
 from rollscope_app.charts.scene import Drawing
+from rollscope_app.plain import short
 from rollscope_app.plots.content import Content, Entry
 from rollscope_app.view import View
 
@@ -77,7 +78,7 @@ def heading(found: Found, axis: Axis) -> str:
         place = scale.clock(found.x)
     else:
         is_whole = float(found.x).is_integer() and abs(found.x) < 1e16
-        place = f"{axis.key[-40:]} {f'{found.x:,.0f}' if is_whole else readable(found.x, 6)}"
+        place = f"{short(axis.key, 40)} {f'{found.x:,.0f}' if is_whole else readable(found.x, 6)}"
     return " · ".join(filter(None, (place, step)))
 
 

@@ -7,7 +7,7 @@ from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from rollscope.session.session import Session
-from rollscope.text import one_line
+from rollscope_app.plain import window_title
 from rollscope_app.plots.grid import PlotGrid
 from rollscope_app.view import View
 from rollscope_app.widgets import column, holder
@@ -46,7 +46,7 @@ class PopOut(QWidget):
             self.close()
         elif (seen != self._seen or self.grid.is_waiting) and not self.isMinimized():
             self._seen = seen
-            self.setWindowTitle(one_line(view.plot(self._name).heading).replace("[*]", "[*][*]"))
+            self.setWindowTitle(window_title(view.plot(self._name).heading))
             self.grid.refresh([self._name], view.shown_groups(self._session))
             self.grid.cards[self._name].close_button.hide()
 

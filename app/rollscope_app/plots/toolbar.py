@@ -9,11 +9,13 @@ from PySide6.QtWidgets import QPushButton, QSizePolicy, QSlider, QWidget
 from rollscope.analysis.seeds import BANDS
 from rollscope.session.session import Session
 from rollscope.text import duration, readable
+from rollscope_app.actions import MenuButton, native_keys
 from rollscope_app.charts import gestures
 from rollscope_app.layout import MOST_SMOOTHING, MOST_WINDOW
+from rollscope_app.plain import short
 from rollscope_app.plots import options
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, MenuButton, row
+from rollscope_app.widgets import Label, row
 
 WINDOWS = sorted({int(float(f"{size:.2g}")) for size in np.geomspace(1, MOST_WINDOW, 81)})
 
@@ -24,10 +26,12 @@ class Toolbar(QWidget):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__()
         self._view = view
-        self.axis = MenuButton(partial(options.fill_axis, self, session, view), "x axis")
+        self.axis = MenuButton(partial(options.fill_axis, self, session, view), "x axis", 22)
         self.follow = QPushButton()
         self.follow.setCheckable(True)
-        self.follow.setToolTip(f"Fit the plots to the data as it arrives.\n{gestures.HELP}")
+        self.follow.setToolTip(
+            f"Fit the plots to the data as it arrives.\n{native_keys(gestures.HELP)}"
+        )
         self.follow.clicked.connect(lambda on: view.reset_zoom() if on else self.held.emit())
         self.follow.clicked.connect(lambda: view.touch())
         self.link = self._toggle("Link zoom", "link_zoom")
@@ -56,7 +60,7 @@ class Toolbar(QWidget):
         self.axis.setText(f"x: {view.x_axis.name}")
         is_time = view.x_axis.kind in ("elapsed", "clock")
         last = duration(view.follow_last) if is_time else readable(view.follow_last, 3)
-        self.follow.setText(f"Follow last {last}" if view.follow_last else "Follow live")
+        self.follow.setText(f"Follow last {short(last, 12)}" if view.follow_last else "Follow live")
         self.follow.setChecked(not view.is_zoomed)
         self.link.setChecked(view.link_zoom)
         self.outliers.setChecked(view.ignore_outliers)

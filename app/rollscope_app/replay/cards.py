@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QWidget
 
 from rollscope.analysis.replay import BufferView
 from rollscope.text import readable
-from rollscope_app.widgets import Card, Label, ShortLabel, column, row, tooltip
+from rollscope_app.plain import tooltip
+from rollscope_app.widgets import Card, Label, ShortLabel, column, row
 
 _Body = TypeVar("_Body", bound=QWidget)
 
@@ -25,15 +26,6 @@ HISTOGRAMS = {
     "staleness": ("Staleness", "Policy versions between a drawn item and the learner"),
     "priority": ("Priority", "A drawn item's priority, before the exponent alpha"),
 }
-
-
-class Tile(Card):
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.figure, self.note = ShortLabel(style="figure"), ShortLabel(style="muted")
-        heading = ShortLabel(title, "muted")
-        self.setLayout(column(heading, self.figure, self.note, spacing=3, margins=(14, 10, 8, 10)))
-        self.setToolTip(tooltip(TILES[title]))
 
 
 class PictureCard(Card, Generic[_Body]):

@@ -1,22 +1,22 @@
 """A look inside the selected run's replay buffer, now or at any earlier report."""
 
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QComboBox, QSlider, QStackedLayout
+from PySide6.QtWidgets import QSlider, QVBoxLayout
 
 from rollscope.analysis.replay import BufferView, buffer_names, view_buffer
-from rollscope.errors import LoadError
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import one_line, readable
+from rollscope.text import readable
 from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.painting import Marker, Trace
-from rollscope_app.replay.cards import HISTOGRAMS, TILES, PictureCard, Tile, tile_texts
+from rollscope_app.plain import short, tooltip
+from rollscope_app.replay.cards import HISTOGRAMS, TILES, PictureCard, tile_texts
 from rollscope_app.replay.pictures import BarsPicture, MapPicture
+from rollscope_app.run_panel import RunPanel
 from rollscope_app.view import View
-from rollscope_app.widgets import Hint, Label, Panel, ShortLabel, column, row, scrolling, tooltip
+from rollscope_app.widgets import Choice, FigureCard, Label, ShortLabel, column, row
 
 _UPDATE_SECONDS = 0.25
 _HOW_TO = (
@@ -26,18 +26,17 @@ _HOW_TO = (
     "To see one at work, run: rollscope demo dqn"
 )
 
-_Found = tuple[list[str], str, BufferView] | str  # all buffers and the one read, or why none
+_Found = tuple[list[str], str, BufferView]  # all buffers, and the one that was read
 
 
-class ReplayPanel(Panel):
+class ReplayPanel(RunPanel[_Found]):
     def __init__(self, session: Session, view: View) -> None:
-        super().__init__(session, view)
+        page = column(spacing=10)
+        super().__init__(session, view, page, _UPDATE_SECONDS)
         self._name = ""  # of the chosen buffer
-        self.hint = Hint()
         self.hint.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.heading, self.moment = ShortLabel(style="muted"), Label(style="muted")
-        self.chooser = QComboBox()
-        self.chooser.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.chooser = Choice()
         self.chooser.setAccessibleName("Replay buffer")
         self.chooser.activated.connect(lambda at: self._choose(self._names[at], None))
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -48,7 +47,9 @@ class ReplayPanel(Panel):
         self.slider.valueChanged.connect(
             lambda at: self._choose(self._name, at if at < self.slider.maximum() else None)
         )
-        self.tiles = {title: Tile(title) for title in TILES}
+        self.tiles = {title: FigureCard(title, notes=1) for title in TILES}
+        for title, tile in self.tiles.items():
+            tile.setToolTip(TILES[title])
         self.map = PictureCard(
             "Live items by age and reuse",
             "Age, in inserts since the item's own, runs to the right; times drawn run upwards.\n"
@@ -62,16 +63,12 @@ class ReplayPanel(Panel):
         self.histograms = {
             name: PictureCard(*words, BarsPicture()) for name, words in HISTOGRAMS.items()
         }
-        self._lay_out()
-        self._pool = ThreadPoolExecutor(1, "rollscope replay")
-        self._working: tuple[LoadedRun, Future[_Found]] | None = None
+        self._lay_out(page)
         self._run: LoadedRun | None = None
         self._names: list[str] = []
         self._report: int | None = None  # None follows the newest
-        self._asked_for: object = None
-        self._asked_at = 0.0
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, page: QVBoxLayout) -> None:
         self.map.body.pointed.connect(self.map.read_out)
         self.slider.setFixedWidth(240)
         top = row(self.chooser, self.heading, self.moment, self.slider, spacing=10)
@@ -88,73 +85,44 @@ class ReplayPanel(Panel):
         middle = row(spacing=10)
         middle.addWidget(self.map, 2)
         middle.addLayout(side, 1)
-        page = column(top, tiles, spacing=10)
+        page.addLayout(top)
+        page.addLayout(tiles)
         page.addLayout(middle, 2)
         page.addLayout(bottom, 1)
-        self._area = scrolling(page)
-        self._pages = QStackedLayout()
-        self._pages.addWidget(self.hint)
-        self._pages.addWidget(self._area)
-        self.setLayout(column(self._pages, margins=(14, 12, 12, 10)))
 
-    def refresh(self) -> None:
-        run = self.view.selected_run(self.session)
+    def choices(self, run: LoadedRun) -> object:
         if run is not self._run:
             self._run, self._report = run, None
-        if self._working is not None and self._working[1].done():
-            (worked_on, future), self._working = self._working, None
-            if worked_on is run:
-                self._show(worked_on, future.result())
-        if run is None:
-            self._asked_for = None
-            self._say("Select a run on the left.")
-            return
-        version = None if run.is_live else run.version
-        wanted = (run, version, self._name, self._report, self.view.theme, self.view.colour(run))
-        is_due = run.is_live and time.monotonic() >= self._asked_at + _UPDATE_SECONDS
-        if self._working is None and (wanted != self._asked_for or is_due):
-            self._asked_for, self._asked_at = wanted, time.monotonic()
-            self._working = (run, self._pool.submit(_read, run, self._name, self._report))
-            self._working[1].add_done_callback(lambda _: self.view.touch())
+        return self._name, self._report
 
-    def shut_down(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    def read(self, run: LoadedRun) -> _Found | str:
+        if not (names := buffer_names(run)):
+            return _HOW_TO.format(name=short(run.name, 60))
+        name, now = self._name, time.time() if run.is_live else None
+        name = name if name in names else names[0]
+        return names, name, view_buffer(run, name, self._report, now)
 
     def _choose(self, name: str, report: int | None) -> None:
         self._name, self._report = name, report
         self.view.touch()
 
-    def _say(self, text: str) -> None:
-        self.hint.setText(text)
-        self._pages.setCurrentWidget(self.hint)
-
-    def _show(self, run: LoadedRun, found: _Found) -> None:
-        if isinstance(found, str):
-            self._say(found)
-            return
-        names, name, buffer = found
-        self._pages.setCurrentWidget(self._area)
+    def show_made(self, run: LoadedRun, made: _Found) -> None:
+        names, name, buffer = made
         self._show_controls(run, names, name, buffer)
         texts = tile_texts(buffer)
         for title, tile in self.tiles.items():
             tile.setVisible(title in texts)
-            figure, note = texts.get(title, ("", ""))
-            tile.figure.setText(figure)
-            tile.note.setText(note)
+            tile.say(*texts.get(title, ("", "")))
         self._show_pictures(buffer, self.view.colour(run))
 
     def _show_controls(
         self, run: LoadedRun, names: list[str], name: str, buffer: BufferView
     ) -> None:
-        if names != self._names:
-            self._names = names
-            self.chooser.clear()
-            self.chooser.addItems([one_line(each) for each in names])
-        if not self.chooser.view().isVisible():
-            self.chooser.setCurrentIndex(names.index(name))
+        self._names = names
+        self.chooser.offer(names, names.index(name))
         self.chooser.setVisible(len(names) > 1)
         sampler = f" · {buffer.map.sampler}" if buffer.map else ""
-        self.heading.setText(f"Replay buffer of {run.name}{sampler}")
+        self.heading.setText(f"Replay buffer of {self.view.name(run)}{sampler}")
         when = "Step"
         if buffer.report == buffer.reports - 1:
             when = "Now, step" if run.is_live else "At the end, step"
@@ -196,13 +164,3 @@ class ReplayPanel(Panel):
                 card.say("")
             else:
                 card.say(f"median {readable(bars.median, 3)} · max {readable(bars.highest, 3)}")
-
-
-def _read(run: LoadedRun, name: str, report: int | None) -> _Found:
-    if not (names := buffer_names(run)):
-        return _HOW_TO.format(name=one_line(run.name))
-    name = name if name in names else names[0]
-    try:
-        return names, name, view_buffer(run, name, report, time.time() if run.is_live else None)
-    except LoadError as error:
-        return f"The buffer's reports cannot be read.\n\n{one_line(str(error))}"

@@ -18,10 +18,12 @@ from PySide6.QtWidgets import (
 
 from rollscope.analysis.grouping import GroupBy, differing, settings
 from rollscope.session.session import Session
-from rollscope.text import one_line
+from rollscope_app.actions import offer
+from rollscope_app.dialogs import Form
+from rollscope_app.plain import short
 from rollscope_app.runs.rows import Row
 from rollscope_app.view import View
-from rollscope_app.widgets import Form, offer, row
+from rollscope_app.widgets import row
 
 _GROUPINGS: dict[GroupBy, str] = {"config": "config without seed", "name": "name", "none": "none"}
 
@@ -52,7 +54,7 @@ class GroupForm(Form):
         )
         self.fields = QListWidget()
         for name in self._names:
-            item = QListWidgetItem(one_line(name), self.fields)
+            item = QListWidgetItem(short(name), self.fields)
             item.setCheckState(Qt.CheckState.Checked if name in chosen else Qt.CheckState.Unchecked)
         self.rows.addRow("Runs that share", self.fields)
 
@@ -72,7 +74,7 @@ class StyleForm(Form):
         self._view, self._row = view, chosen
         style, every = view.style(chosen.key), [view.style(run.uid).tags for run in chosen.runs]
         self._tags = [tag for tag in every[0] if all(tag in tags for tags in every)]
-        self.name = QLineEdit(style.name, placeholderText=one_line(chosen.name), maxLength=200)
+        self.name = QLineEdit(style.name, placeholderText=short(chosen.name), maxLength=200)
         self.colour = QLineEdit(style.colour, placeholderText=chosen.colour)
         self.tags = QLineEdit(" ".join(self._tags), placeholderText="best paper", maxLength=500)
         self.note = QPlainTextEdit(style.note)

@@ -1,13 +1,10 @@
 """The list of runs and their groups: colour, name, state and pace."""
 
 from functools import partial
-from typing import NamedTuple
 
 from PySide6.QtCore import (
     QEvent,
-    QModelIndex,
     QObject,
-    QPersistentModelIndex,
     QPoint,
     QPointF,
     QRectF,
@@ -25,29 +22,17 @@ from PySide6.QtWidgets import (
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import one_line
+from rollscope_app.actions import MenuButton
+from rollscope_app.plain import short, tooltip
 from rollscope_app.runs.forms import StyleForm, fill_grouping, grouping_name
 from rollscope_app.runs.rows import Row, detail_of, rows_of, state_of, tip_of
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, MenuButton, Panel, column, row, tooltip
+from rollscope_app.widgets import Index, Label, Panel, Paragraph, column, row
 
 ROW_HEIGHT = 50
+_LEAST_ROWS = 3
 _SWATCH_REACH = 28  # pixels from the left in which a click hides or shows the run
 _INDENT = 16  # of a group's runs
-
-_Index = QModelIndex | QPersistentModelIndex
-
-
-class RunRow(NamedTuple):
-    name: str
-    state: str
-    detail: str
-
-
-def describe(run: LoadedRun) -> RunRow:
-    """What the list says of a run that the user has not styled."""
-    view = View()
-    return RunRow(one_line(run.name), state_of([run], view.theme)[0], detail_of([run], view))
 
 
 class _Painter(QStyledItemDelegate):
@@ -55,10 +40,10 @@ class _Painter(QStyledItemDelegate):
         super().__init__(panel)
         self._panel = panel
 
-    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(100, ROW_HEIGHT)
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         view, own = self._panel.view, self._panel.rows[index.row()]
         theme, shown = view.theme, any(run.uid not in view.hidden_runs for run in own.runs)
         area = QRectF(option.rect).adjusted(_INDENT * own.is_member, 1, 0, -1)
@@ -95,7 +80,7 @@ class _Painter(QStyledItemDelegate):
         state, state_colour = state_of(own.runs, theme)
         taken = write(state, line, state_colour, title=False, right=True)
         name_colour = theme.text if shown else theme.muted
-        write(one_line(own.name), line.adjusted(0, 0, -taken - 8, 0), name_colour, title=True)
+        write(short(own.name), line.adjusted(0, 0, -taken - 8, 0), name_colour, title=True)
         line.translate(0, 19)
         note = "note" if view.style(own.key).note else ""
         taken = write(note, line, theme.accent, title=False, right=True)
@@ -112,15 +97,18 @@ class RunsPanel(Panel):
         self._listed: object = None
         self._shown: object = None
         self._chosen_key = ""
-        self._accent = ""
-        self.grouping = MenuButton(partial(fill_grouping, self, session, view), "Group the runs")
+        self.grouping = MenuButton(
+            partial(fill_grouping, self, session, view), "Group the runs", 28
+        )
+        self.grouping.setObjectName("link")
         self.grouping.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the Run menu has it too
         self.filter = QLineEdit(placeholderText="Filter by name or lr<1e-3")
         self.filter.textChanged.connect(lambda text: setattr(view, "run_filter", text))
-        self.problem = Label(style="error")
-        self.problem.setWordWrap(True)
+        self.problem = Paragraph(style="error")
         self.list = QListWidget()
         self.list.setUniformItemSizes(True)
+        self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.list.verticalScrollBar().setSingleStep(ROW_HEIGHT // 3)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setItemDelegate(_Painter(self))
         self.list.currentRowChanged.connect(self._choose)
@@ -139,6 +127,12 @@ class RunsPanel(Panel):
             (own for own in rows if own.key == self._chosen_key), rows[-1] if rows else None
         )
 
+    @property
+    def wanted_height(self) -> int:
+        """For all its rows, and at least a few, so that what is below it seldom moves."""
+        rows = max(len(self.view.groups(self.session)), len(self.rows), _LEAST_ROWS)
+        return self.height() - self.list.height() + rows * ROW_HEIGHT + 4
+
     def edit(self) -> None:
         if self.chosen:
             StyleForm(self, self.view, self.chosen).open()
@@ -156,7 +150,7 @@ class RunsPanel(Panel):
             self.list.addItems([""] * (len(rows) - self.list.count()))
             for number, own in enumerate(rows):
                 item = self.list.item(number)
-                item.setText(own.name)
+                item.setText(short(own.name))
                 item.setToolTip(tooltip(tip_of(own, view)))
         if chosen := self.chosen:
             self.list.setCurrentRow(rows.index(chosen))
@@ -170,16 +164,9 @@ class RunsPanel(Panel):
         if shown != self._shown:
             self._shown = shown
             self.list.viewport().update()
-        self.problem.setText(view.filter_problem or ("" if rows else "No run matches."))
+        self.problem.setText(view.filter_problem or ("" if rows else "No run matches the filter."))
         self.problem.setVisible(bool(self.problem.text()))
         self.grouping.setText(f"Group: {grouping_name(view.group_by)}")
-        if self._accent != view.theme.accent:
-            self._accent = view.theme.accent
-            self.grouping.setStyleSheet(
-                f"QPushButton {{ color: {self._accent}; background: transparent; border: none; "
-                "padding: 0; font-size: 11px; } "
-                "QPushButton::menu-indicator { width: 0; image: none; }"
-            )
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         clicks = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from rollscope.analysis.grouping import Group, settings, value_text
 from rollscope.analysis.rates import step_rate
 from rollscope.session.run import LoadedRun
-from rollscope.text import duration, one_line, plural, readable
+from rollscope.text import duration, plural, readable
+from rollscope_app.plain import paragraph, short
 from rollscope_app.theme import Theme
 from rollscope_app.view import View
 
@@ -60,16 +61,16 @@ def detail_of(runs: Sequence[LoadedRun], view: View) -> str:
         parts.append(f"{readable(sum(rates) / len(rates), 3)}/s" if any(rates) else "")
     elif updated := max(run.updated for run in runs):
         parts.append(f"{duration(max(now - updated, 0))} ago")
-    return one_line(" · ".join(filter(None, parts)))
+    return short(" · ".join(filter(None, parts)))
 
 
 def tip_of(row: Row, view: View) -> str:
-    lines = [row.name, view.style(row.key).note]
+    lines = [short(row.name), paragraph(view.style(row.key).note, 8)]
     lines += dict.fromkeys(alert.title for run in row.runs for alert in run.alerts)
     if row.is_group:
-        lines += [view.name(run) for run in row.runs[:_MOST_IN_TIP]]
+        lines += [short(view.name(run), 100) for run in row.runs[:_MOST_IN_TIP]]
     else:
         lines.append(str(row.runs[0].source or "only in memory"))
         fields = list(settings(row.runs[0]).items())[:_MOST_IN_TIP]
-        lines += [f"{name[:60]} = {value_text(value)[:60]}" for name, value in fields]
+        lines += [f"{short(name, 48)} = {short(value_text(value), 48)}" for name, value in fields]
     return "\n".join(filter(None, lines))

@@ -1,45 +1,39 @@
 """How fast the selected run goes, and why: counters, timers, workers, CPU and memory."""
 
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QSizePolicy, QStackedLayout
+from PySide6.QtWidgets import QGridLayout, QSizePolicy
 
 from rollscope.analysis.alerts.thresholds import load_thresholds
 from rollscope.analysis.pyramid import Columns
 from rollscope.analysis.throughput import Overview, overview
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
-from rollscope.text import duration, one_line
+from rollscope.text import duration
+from rollscope_app.plain import short
+from rollscope_app.run_panel import RunPanel
 from rollscope_app.throughput.rate_chart import Curve, RateChart
 from rollscope_app.throughput.table import ROW_HEIGHT, WorkersTable
-from rollscope_app.throughput.tiles import AT_THE_END, CounterCard, Tile, show_usage, show_workers
+from rollscope_app.throughput.tiles import AT_THE_END, CounterCard, show_usage, show_workers
 from rollscope_app.throughput.time_bars import TimeCard
 from rollscope_app.view import View
-from rollscope_app.widgets import Card, Hint, Panel, column, holder, row, scrolling
+from rollscope_app.widgets import Card, FigureCard, column, holder, row
 
 _UPDATE_SECONDS = 0.5
-_MOST_OF_A_CORE = 0.1
-_TILE_WIDTH = 168
+_TILE_WIDTH = 160  # with its gap
 
 
-def _timed_overview(run: LoadedRun) -> tuple[Overview, float]:
-    began = time.thread_time()
-    made = overview(run, time.time(), load_thresholds()[0].straggler_percent / 100)
-    return made, time.thread_time() - began
-
-
-class ThroughputPanel(Panel):
+class ThroughputPanel(RunPanel[Overview]):
     def __init__(self, session: Session, view: View) -> None:
-        super().__init__(session, view)
+        self._page = column(spacing=10)
+        super().__init__(session, view, self._page, _UPDATE_SECONDS)
         self.cards: dict[str, CounterCard] = {}
-        self.workers_tile, self.usage_tile = Tile("Workers"), Tile("CPU")
+        self.workers_tile, self.usage_tile = FigureCard("Workers", 2), FigureCard("CPU", 2)
         self.time = TimeCard()
         self.rates, self.worker_rates = RateChart(), RateChart()
         self.table = WorkersTable()
-        self.hint = Hint()
         self._table_card = Card()
         self._table_card.setLayout(column(self.table, margins=(9, 3, 9, 5)))
         self._tiles = QGridLayout()
@@ -49,70 +43,36 @@ class ThroughputPanel(Panel):
         self._charts.setMinimumHeight(165)
         for part in (self._charts, self._table_card):  # they share what is left, down to a minimum
             part.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
-        self._page = column(self._tiles, self.time, self._charts, self._table_card, spacing=10)
-        self._page.setContentsMargins(14, 12, 12, 10)
-        self._page.setStretch(2, 1000)
-        self._page.setStretch(3, 900)
+        self._page.addLayout(self._tiles)
+        for card, stretch in ((self.time, 0), (self._charts, 1000), (self._table_card, 900)):
+            self._page.addWidget(card, stretch)
         self._page.addStretch(0)
-        self._area = scrolling(self._page)
         for tile in (self.workers_tile, self.usage_tile):
-            tile.setParent(self._area.widget())
-        self._pages = QStackedLayout(self)
-        self._pages.addWidget(self.hint)
-        self._pages.addWidget(self._area)
-        self._pool = ThreadPoolExecutor(1, "rollscope rates")
-        self._working: tuple[LoadedRun, Future[tuple[Overview, float]]] | None = None
+            tile.setParent(self.area.widget())
         self._shown: tuple[LoadedRun, Overview] | None = None
         self._plotted = ""
-        self._asked_for: object = None
-        self._due = 0.0
 
-    def refresh(self) -> None:
-        run = self.view.selected_run(self.session)
-        if self._working is not None and self._working[1].done():
-            (worked_on, future), self._working = self._working, None
-            if worked_on is run:
-                self._take(worked_on, future)
-        if run is None:
-            self._say("Select a run on the left.")
-            self._asked_for = None
-            return
-        looks = self.view.theme, self.view.colour(run), run.alerts
-        wanted = (run, looks, run.is_live, None if run.is_live else run.version)
-        is_due = run.is_live and time.monotonic() >= self._due
-        if self._working is None and (wanted != self._asked_for or is_due):
-            self._asked_for = wanted
-            self._working = (run, self._pool.submit(_timed_overview, run))
-            self._working[1].add_done_callback(lambda _: self.view.touch())
+    def choices(self, run: LoadedRun) -> object:
+        return run.alerts
 
-    def shut_down(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    def read(self, run: LoadedRun) -> Overview | str:
+        made = overview(run, time.time(), load_thresholds()[0].straggler_percent / 100)
+        if made.counters or made.bars or made.workers or made.usage:
+            return made
+        name = short(run.name, 60)
+        if run.step is not None and not run.is_live:
+            return f"{name} has no counters, and too few points with times to give a rate."
+        return f'{name} has no counters yet. Add run.count("env_steps", n) to its loop.'
+
+    def show_made(self, run: LoadedRun, made: Overview) -> None:
+        if self._shown is None or self._shown[0] is not run:
+            self.time.bars.forget_colours()
+        self._shown = run, made
+        self._show()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self._place_tiles()
-
-    def _say(self, text: str) -> None:
-        self._shown = None
-        self.hint.setText(one_line(text))
-        self._pages.setCurrentWidget(self.hint)
-
-    def _take(self, run: LoadedRun, future: Future[tuple[Overview, float]]) -> None:
-        if (error := future.exception()) is not None:  # a file may be anybody's
-            self._due = time.monotonic() + 10 * _UPDATE_SECONDS
-            self._say(f"The throughput of {run.name} cannot be worked out: {error!r}")
-            return
-        made, cost = future.result()
-        self._due = time.monotonic() + max(_UPDATE_SECONDS, cost / _MOST_OF_A_CORE)
-        if made.counters or made.bars or made.workers or made.usage:
-            if self._shown is None or self._shown[0] is not run:
-                self.time.bars.forget_colours()
-            self._shown = run, made
-            self._show()
-        elif run.step is not None and not run.is_live:
-            self._say(f"{run.name} has no counters, and too few points with times to give a rate.")
-        else:
-            self._say(f'{run.name} has no counters yet. Add run.count("env_steps", n) to its loop.')
 
     def _plot(self, key: str) -> None:
         self._plotted = key
@@ -126,7 +86,6 @@ class ThroughputPanel(Panel):
         plotted = (
             self._plotted if self._plotted in shown.counters else next(iter(shown.counters), "")
         )
-        self._pages.setCurrentWidget(self._area)
         self._show_tiles(shown, plotted, colour)
         period = (
             f"last {duration(shown.bars_seconds)}" if shown.is_live else "since it last started"
@@ -142,7 +101,7 @@ class ThroughputPanel(Panel):
             began, (seconds, values) = rates.began, rates.over_time
             columns = Columns(began + seconds, values, values, values)
             self.rates.title.setText(f"{plotted} / s")
-            self.rates.note.setText(one_line(run.name[:40]))
+            self.rates.note.setText(self.view.name(run))
             self.rates.show_curves([Curve(plotted, colour, columns)], began, shown, theme)
         if lines:
             self.worker_rates.title.setText(f"{shown.worker_counter} / s, by worker")

@@ -9,13 +9,14 @@ from PySide6.QtGui import QMouseEvent
 
 from rollscope.analysis.pyramid import Columns, Pyramid
 from rollscope.analysis.throughput import Overview
-from rollscope.text import duration, one_line
+from rollscope.text import duration
 from rollscope_app.charts.chart import Chart
 from rollscope_app.charts.painting import Marker, Trace
 from rollscope_app.charts.readout import Line, Readout
+from rollscope_app.plain import short
 from rollscope_app.theme import Theme
 from rollscope_app.throughput.tiles import rate
-from rollscope_app.widgets import Card, Label, ShortLabel, column, row
+from rollscope_app.widgets import Card, ShortLabel, column, row
 
 _UNITS = ((86_400, "days"), (3_600, "h"), (60, "min"), (1, "s"))
 _MOST_MARKERS = 40
@@ -30,15 +31,14 @@ class Curve(NamedTuple):
 class RateChart(Card):
     def __init__(self) -> None:
         super().__init__()
-        self.title, self.note = ShortLabel(style="title"), Label(style="muted")
+        self.title, self.note = ShortLabel(style="title"), ShortLabel(style="muted")
         self.chart = Chart(self._labels)
         self.chart.from_zero = True
         self.curves: list[Curve] = []  # with x in the axis' unit, up to 0
         self._unit, self._end_name = _UNITS[-1], ""
         self._theme: Theme | None = None
         self._pointer: QPointF | None = None
-        top = row(self.title, self.note, margins=(9, 0, 11, 0))
-        top.setStretch(0, 1)
+        top = row(self.title, None, self.note, margins=(9, 0, 11, 0))
         layout = column(top, self.chart, spacing=4, margins=(4, 9, 2, 2))
         layout.setStretch(1, 1)
         self.setLayout(layout)
@@ -65,7 +65,7 @@ class RateChart(Card):
         markers = [
             Marker(
                 (time - shown.end) / size,
-                one_line(label[:60]),
+                short(label, 60),
                 theme.bad if kind == "alert" else theme.warning,
             )
             for time, kind, label in sorted(shown.moments)[-_MOST_MARKERS:]

@@ -5,18 +5,18 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from rollscope.analysis.workers import WorkerRow
-from rollscope.text import duration, one_line, size
+from rollscope.text import duration, size
+from rollscope_app.plain import short, tooltip
 from rollscope_app.theme import Theme
 from rollscope_app.throughput.tiles import amount, rate
-from rollscope_app.widgets import tooltip
+from rollscope_app.widgets import Index
 
 ROW_HEIGHT = 29
-_Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _TOP = QModelIndex()
 _STATES = {
@@ -91,10 +91,10 @@ class WorkersModel(QAbstractTableModel):
         self._order = max(column, 0), order == Qt.SortOrder.DescendingOrder
         self.show_rows(self.rows)
 
-    def rowCount(self, parent: _Index = _TOP) -> int:
+    def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.rows)
 
-    def columnCount(self, parent: _Index = _TOP) -> int:
+    def columnCount(self, parent: Index = _TOP) -> int:
         return len(COLUMNS)
 
     def headerData(
@@ -103,7 +103,7 @@ class WorkersModel(QAbstractTableModel):
         is_title = role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal
         return COLUMNS[section].title if is_title else None
 
-    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         worker, column = self.rows[index.row()], index.column()
         if role == _Role.ToolTipRole:
             where = f"{worker.name}: process {worker.pid} on {worker.host}"
@@ -111,7 +111,7 @@ class WorkersModel(QAbstractTableModel):
             return tooltip("\n".join(filter(None, (where, counts, _STATES.get(worker.state)))))
         if role != _Role.DisplayRole:
             return None
-        text = one_line(COLUMNS[column].text(worker))
+        text = short(COLUMNS[column].text(worker))
         if column != _SEEN:
             return text
         if worker.silence < (1 if self.is_live else 4):
@@ -124,7 +124,7 @@ class _Painter(QStyledItemDelegate):
         super().__init__(table)
         self._table = table
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         table, column = self._table, index.column()
         if (theme := table.theme) is None:
             return

@@ -9,8 +9,9 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from rollscope.analysis.throughput import Counted, Usage
 from rollscope.analysis.workers import WorkerRow
 from rollscope.text import duration, plural, readable, size
+from rollscope_app.plain import tooltip
 from rollscope_app.theme import Theme
-from rollscope_app.widgets import Card, Label, ShortLabel, column, row, tooltip
+from rollscope_app.widgets import FigureCard
 
 AT_THE_END = "at the end"
 
@@ -23,27 +24,11 @@ def rate(per_second: float) -> str:
     return readable(per_second, 3)
 
 
-class Tile(Card):
-    def __init__(self, title: str) -> None:
-        super().__init__()
-        self.title, self.corner = ShortLabel(title, "muted"), Label(style="muted")
-        self.figure = ShortLabel(style="figure")
-        self.notes = ShortLabel(style="muted"), ShortLabel(style="muted")
-        top = row(self.title, self.corner)
-        top.setStretch(0, 1)
-        self.setLayout(column(top, self.figure, *self.notes, spacing=1, margins=(13, 8, 10, 12)))
-
-    def say(self, figure: str, *notes: str) -> None:
-        self.figure.setText(figure)
-        for label, note in zip(self.notes, notes, strict=True):
-            label.setText(note)
-
-
-class CounterCard(Tile):
+class CounterCard(FigureCard):
     chosen = Signal()
 
     def __init__(self, key: str) -> None:
-        super().__init__(key)
+        super().__init__(key, notes=2)
         self.now, (self.since_restore, self.total) = self.figure, self.notes
         self._done: float | None = None
         self._colours: tuple[str, str, str] | None = None  # of progress, its track, the outline
@@ -93,7 +78,7 @@ class CounterCard(Tile):
                     painter.drawRoundedRect(area, 1.5, 1.5)
 
 
-def show_workers(tile: Tile, workers: Sequence[WorkerRow], is_live: bool) -> None:
+def show_workers(tile: FigureCard, workers: Sequence[WorkerRow], is_live: bool) -> None:
     states = Counter(worker.state for worker in workers)
     at_work = len(workers) - states["lost"] - states["closed"]
     odd = [f"{states[state]:,} {state}" for state in ("slow", "lost", "idle") if states[state]]
@@ -105,7 +90,7 @@ def show_workers(tile: Tile, workers: Sequence[WorkerRow], is_live: bool) -> Non
     )
 
 
-def show_usage(tile: Tile, usage: Usage) -> None:
+def show_usage(tile: FigureCard, usage: Usage) -> None:
     gpus = [f"GPU {gpu.index}: {gpu.use:.0f}% · {size(gpu.memory)}" for gpu in usage.gpus]
     brief = gpus[0] if gpus else "no GPU seen"
     if len(gpus) > 1:

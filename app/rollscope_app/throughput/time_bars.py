@@ -5,9 +5,9 @@ from PySide6.QtGui import QColor, QFont, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from rollscope.analysis.time_spent import Bar, Slice, percent
-from rollscope.text import one_line
+from rollscope_app.plain import short, tooltip
 from rollscope_app.theme import Theme
-from rollscope_app.widgets import Card, Label, column, row, tooltip
+from rollscope_app.widgets import Card, Label, Paragraph, column, row
 
 _HEIGHT, _GAP, _NAME_WIDTH = 28, 5, 62
 _NO_TIMERS = 'Wrap parts of the loop in timers to see this:  with run.timer("learn"): ...'
@@ -47,7 +47,7 @@ class TimeBars(QWidget):
             hit = [(bar, own) for bar, own, area in self.areas() if area.contains(event.pos())]
             for bar, pointed in hit[:1]:
                 lines = [
-                    f"{'▸' if own is pointed else '  '} {percent(own.share)}\t{one_line(own.label)}"
+                    f"{'▸' if own is pointed else '·'} {percent(own.share)}  {short(own.label, 90)}"
                     for own in sorted(bar.slices, key=lambda own: -own.share)[:30]
                 ]
                 QToolTip.showText(event.globalPos(), tooltip("\n".join([bar.name, *lines])), self)
@@ -75,7 +75,7 @@ class TimeBars(QWidget):
             painter.setPen(QColor(theme.muted))
             for number, bar in enumerate(self.bars if len(self.bars) > 1 else ()):
                 name = painter.fontMetrics().elidedText(
-                    one_line(bar.name), Qt.TextElideMode.ElideMiddle, _NAME_WIDTH - 4
+                    short(bar.name), Qt.TextElideMode.ElideMiddle, _NAME_WIDTH - 4
                 )
                 area = QRectF(0, number * (_HEIGHT + _GAP), _NAME_WIDTH, _HEIGHT)
                 painter.drawText(area, middle, name)
@@ -89,9 +89,9 @@ class TimeBars(QWidget):
                 painter.setBrush(self._fill(bar, own, theme))
                 painter.drawRoundedRect(area, 4, 4)
                 painter.setPen(QColor(theme.on_accent if own.path else theme.text))
-                label, share = one_line(own.label), percent(own.share)
-                short = label if own.is_rest else label.rpartition(" · ")[2]
-                for text in (f"{label}  {share}", f"{short}  {share}", short, share):
+                label, share = short(own.label), percent(own.share)
+                last = label if own.is_rest else label.rpartition(" · ")[2]
+                for text in (f"{label}  {share}", f"{last}  {share}", last, share):
                     if (spare := area.width() - painter.fontMetrics().horizontalAdvance(text)) > 6:
                         painter.drawText(area.adjusted(min(spare / 2, 9), 0, 0, 0), middle, text)
                         break
@@ -100,8 +100,7 @@ class TimeBars(QWidget):
 class TimeCard(Card):
     def __init__(self) -> None:
         super().__init__()
-        self.bars, self.period, self.sentence = TimeBars(), Label(style="muted"), Label()
-        self.sentence.setWordWrap(True)
+        self.bars, self.period, self.sentence = TimeBars(), Label(style="muted"), Paragraph()
         top = row(Label("Where the time goes", "title"), None, self.period)
         self.setLayout(column(top, self.bars, self.sentence, spacing=7, margins=(13, 9, 13, 10)))
 
@@ -109,4 +108,4 @@ class TimeCard(Card):
         self.bars.show_bars(bars, theme)
         self.bars.setVisible(bool(bars))
         self.period.setText(period if bars else "")
-        self.sentence.setText(one_line(sentence)[:600] or _NO_TIMERS)
+        self.sentence.setText(short(sentence, 400) or _NO_TIMERS)

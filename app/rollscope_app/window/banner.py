@@ -4,18 +4,22 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QPushButton
 
 from rollscope.session.session import Session
-from rollscope.text import one_line
+from rollscope_app.plain import paragraph
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, Panel, column, row
+from rollscope_app.widgets import Panel, Paragraph, column, row
 
-_MOST_LINES = 4
+_MOST_LINES, _MOST_HEIGHT = 5, 170
+_COLUMNS = 160  # about, in the smallest window
+
+
+def _lines(text: str) -> int:
+    return sum(1 + len(line) // _COLUMNS for line in text.split("\n"))
 
 
 class Banner(Panel):
     def __init__(self, session: Session, view: View) -> None:
         super().__init__(session, view)
-        self.text = Label()
-        self.text.setWordWrap(True)
+        self.text = Paragraph()
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.dismiss = QPushButton()
         self.dismiss.clicked.connect(self._dismiss)
@@ -25,6 +29,7 @@ class Banner(Panel):
         inside.setStretch(0, 1)
         frame.setLayout(inside)
         self.setLayout(column(frame, margins=(10, 8, 10, 8)))
+        self.setMaximumHeight(_MOST_HEIGHT)
         self._shown: list[str] = []
         self._dismissed: set[str] = set()
         self.hide()
@@ -33,9 +38,14 @@ class Banner(Panel):
         problems = self.session.problems
         self._dismissed.intersection_update(problems)
         waiting = [problem for problem in problems if problem not in self._dismissed]
-        self._shown = waiting[:_MOST_LINES]
-        lines = [line for problem in self._shown for line in problem.split("\n")[:_MOST_LINES]]
-        self.text.setText("\n".join(one_line(line)[:600] for line in lines))
+        self._shown, texts = [], list[str]()
+        for problem in waiting[:_MOST_LINES]:
+            text = paragraph(problem, _MOST_LINES)
+            if texts and sum(map(_lines, [*texts, text])) > _MOST_LINES:
+                break
+            self._shown.append(problem)
+            texts.append(text)
+        self.text.setText("\n".join(texts))
         more = len(waiting) - len(self._shown)
         self.dismiss.setText(f"Next ({more:,} more)" if more else "Dismiss")
         self.setVisible(bool(waiting))

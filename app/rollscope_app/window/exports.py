@@ -1,26 +1,26 @@
 """Figures and tables, as the menus offer them. They are made off the GUI thread."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QGuiApplication, QImage
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from rollscope.errors import reason
 from rollscope.session.session import Progress, Session
+from rollscope_app.dialogs import ask_target, message_box
+from rollscope_app.plain import file_stem
 from rollscope_app.plots.figure import Figure
 from rollscope_app.plots.table import write_plot_data
 from rollscope_app.view import View
-from rollscope_app.widgets import warning_box
 from rollscope_app.window.tasks import Tasks
 
 
 class Exports:
     def __init__(self, parent: QWidget, session: Session, view: View, tasks: Tasks) -> None:
         self._parent, self._session, self._view, self._tasks = parent, session, view, tasks
-        self._folder = ""
+        self._folder = Path()
 
     def plots(self, name: str | None, kind: str) -> None:
         """One plot, or all on show. `kind` is "clipboard" or a file's suffix."""
@@ -36,7 +36,7 @@ class Exports:
                 Figure(self._session, view, names, progress).save(path, kind)
 
         heading = "plots" if name is None else self._view.plot(name).heading
-        self._ask(re.sub(r"\W+", "-", heading).strip("-")[:60] or "plot", kind, write)
+        self._ask(heading, kind, write)
 
     def points(self) -> None:
         def write(view: View, path: Path, progress: Progress) -> None:
@@ -46,9 +46,9 @@ class Exports:
 
         self._ask("points", "csv", write)
 
-    def file(self, stem: str, suffix: str, write: Callable[[Path], None]) -> None:
+    def file(self, name: str, suffix: str, write: Callable[[Path], None]) -> None:
         """Ask where, for a panel that knows what to write."""
-        self._ask(stem, suffix, lambda view, path, progress: write(path))
+        self._ask(name, suffix, lambda view, path, progress: write(path))
 
     def _copy(self, names: list[str] | None) -> None:
         view, images = self._view.copy(), list[QImage]()
@@ -58,31 +58,17 @@ class Exports:
 
         def done(error: BaseException | None) -> None:
             if error is not None:
-                warning_box(self._parent, f"Cannot copy the figure: {reason(error)}.").open()
+                message_box(self._parent, f"Cannot copy the figure: {reason(error)}.").open()
                 return
             QGuiApplication.clipboard().setImage(images[0])
             self._view.say("Copied the figure")
 
         self._tasks.start("Drawing the figure", draw, done)
 
-    def _ask(self, stem: str, suffix: str, write: Callable[[View, Path, Progress], None]) -> None:
-        def start() -> None:
-            path = Path(dialog.selectedFiles()[0])
-            self._folder = str(path.parent)
-            work, done = partial(write, self._view.copy(), path), partial(self._written, path)
-            self._tasks.start(f"Saving {path.name}", work, done, must_finish=True)
+    def _ask(self, name: str, suffix: str, write: Callable[[View, Path, Progress], None]) -> None:
+        def start(path: Path) -> None:
+            self._folder = path.parent
+            self._tasks.save(path, partial(write, self._view.copy(), path), self._view.say)
 
-        dialog = QFileDialog(self._parent, "Export", self._folder, f"{suffix.upper()} (*.{suffix})")
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suffix)
-        dialog.selectFile(f"{stem}.{suffix}")
-        dialog.accepted.connect(start)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
-
-    def _written(self, path: Path, error: BaseException | None) -> None:
-        if error is None:
-            self._view.say(f"Saved {path}")
-        else:
-            kept = " The old file is unchanged." if path.is_file() else ""
-            warning_box(self._parent, f"Cannot save {path}: {reason(error)}.{kept}").open()
+        proposed = self._folder / f"{file_stem(name)}.{suffix}"
+        ask_target(self._parent, "Export", f"{suffix.upper()} (*.{suffix})", proposed, start)

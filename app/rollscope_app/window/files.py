@@ -1,19 +1,21 @@
 """Opening, saving and exporting, as the File menu offers them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QWidget
 
 from rollscope.config import ConfigError
 from rollscope.errors import LoadError, reason
 from rollscope.session.journal_run import JournalRun
 from rollscope.session.run import LoadedRun
-from rollscope.session.session import Progress, Session
+from rollscope.session.session import Session
+from rollscope.text import listed
 from rollscope_app.config.files import KINDS, ConfigFiles
+from rollscope_app.dialogs import FileDialog, ask_target, confirm_discarding
+from rollscope_app.plain import short, window_title
 from rollscope_app.view import View
-from rollscope_app.widgets import warning_box
 from rollscope_app.window.settings import Settings
 
 _SESSIONS = "Sessions (*.rollscope)"
@@ -34,13 +36,7 @@ class Files:
         self._saved_versions: dict[LoadedRun, int] = {}
 
     def title(self) -> str:
-        return f"{self.target.name} – rollscope" if self.target else "rollscope"
-
-    def poll(self) -> None:
-        self.tasks.poll()
-
-    def shut_down(self) -> None:
-        self.tasks.shut_down()
+        return window_title(f"{self.target.name} – rollscope" if self.target else "rollscope")
 
     def open(self, paths: Sequence[Path], step: str | None = None) -> None:
         """Add runs, and edit config files. A path that fails is named in the banner."""
@@ -64,12 +60,12 @@ class Files:
         self._view.touch()
 
     def ask_open(self) -> None:
-        dialog = self._dialog("Open", self.open, f"All files (*);;{_SESSIONS};;{KINDS}")
+        dialog = self._opening("Open", f"All files (*);;{_SESSIONS};;{KINDS}")
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
         dialog.open()
 
     def ask_open_folder(self) -> None:
-        dialog = self._dialog("Open a folder of runs", self.open)
+        dialog = self._opening("Open a folder of runs")
         dialog.setFileMode(QFileDialog.FileMode.Directory)
         dialog.setOption(QFileDialog.Option.ShowDirsOnly)
         dialog.open()
@@ -87,7 +83,8 @@ class Files:
         if self.configs.shown is not None:
             self.configs.ask_save_as()
         else:
-            self._ask_target("Save the session", _SESSIONS, "rollscope", self.save_as)
+            proposed = self.target or self._folder() / "session.rollscope"
+            ask_target(self._parent, "Save the session", _SESSIONS, proposed, self.save_as)
 
     def save_as(self, path: Path) -> None:
         self._session.layout = self._view.layout()
@@ -97,7 +94,7 @@ class Files:
             self.target, self._saved_versions = path, versions
             self._settings.remember(path)
 
-        self._write(path, partial(self._session.write, path), saved)
+        self.tasks.save(path, partial(self._session.write, path), self._view.say, saved)
 
     def remove(self, runs: list[LoadedRun]) -> None:
         """Take runs that have ended out of the session. Their files stay."""
@@ -119,54 +116,23 @@ class Files:
     def may_discard(self, runs: list[LoadedRun]) -> bool:
         """Asks first if some of their points are on no disk."""
         names = [
-            run.name
+            short(run.name, 60)
             for run in runs
             if isinstance(run, JournalRun)
             and run.is_unrecorded
             and self._saved_versions.get(run) != run.version
         ]
-        if not names:
-            return True
-        box = warning_box(
+        return not names or confirm_discarding(
             self._parent,
-            f"{', '.join(names)} could not be recorded, so what is shown here may be all there "
+            f"{listed(names, 5)} could not be recorded, so what is shown here may be all there "
             "is. Discard it without saving the session?",
         )
-        buttons = QMessageBox.StandardButton
-        box.setStandardButtons(buttons.Discard | buttons.Cancel)
-        return box.exec() == buttons.Discard
 
-    def _write(
-        self, path: Path, work: Callable[[Progress], None], then: Callable[[], None] | None = None
-    ) -> None:
-        done = partial(self._written, path, then)
-        self.tasks.start(f"Saving {path.name}", work, done, must_finish=True)
-
-    def _written(
-        self, path: Path, then: Callable[[], None] | None, error: BaseException | None
-    ) -> None:
-        if error is not None:
-            kept = " The old file is unchanged." if path.is_file() else ""
-            warning_box(self._parent, f"Cannot save {path}: {reason(error)}.{kept}").open()
-            return
-        if then is not None:
-            then()
-        self._view.say(f"Saved {path}")
-
-    def _ask_target(
-        self, title: str, kinds: str, suffix: str, then: Callable[[Path], None]
-    ) -> None:
-        dialog = self._dialog(title, lambda paths: then(paths[0]), kinds)
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suffix)
-        dialog.selectFile(f"{self.target.stem if self.target else 'session'}.{suffix}")
-        dialog.open()
-
-    def _dialog(
-        self, title: str, then: Callable[[list[Path]], None], kinds: str = ""
-    ) -> QFileDialog:
+    def _folder(self) -> Path:
         near = self.target or next(iter(self._settings.recent), None)
-        dialog = QFileDialog(self._parent, title, str(near.parent) if near else "", kinds)
-        dialog.accepted.connect(lambda: then([Path(name) for name in dialog.selectedFiles()]))
-        dialog.finished.connect(dialog.deleteLater)
+        return near.parent if near else Path()
+
+    def _opening(self, title: str, kinds: str = "") -> QFileDialog:
+        dialog = FileDialog(self._parent, title, self.open, kinds)
+        dialog.setDirectory(str(self._folder()))
         return dialog

@@ -2,16 +2,24 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rollscope.demo.launch import demo_command, missing_packages
 from rollscope.errors import reason
 from rollscope.session.session import Session
 from rollscope_app import places
+
+
+def _apart() -> dict[str, Any]:
+    """What keeps a process from the signals of our terminal, and from its closing."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+    return {"start_new_session": True}
 
 
 class Launches:
@@ -51,9 +59,9 @@ class Launches:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL if detached else None,
                 stderr=errors,
-                start_new_session=detached,
+                **(_apart() if detached else {}),
             )
-        except OSError as error:
+        except (OSError, ValueError) as error:
             errors.close()
             self._session.report(f"{label} could not start: {reason(error)}")
         else:

@@ -2,9 +2,13 @@
 
 import gc
 import signal
+import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import TracebackType
 
+from rollscope.session.session import Session
 from rollscope_app.application import application
 from rollscope_app.window.window import Window
 
@@ -16,12 +20,29 @@ def first_window(listen: str | None) -> Window:
     return window
 
 
+def _name_faults_in(session: Session) -> None:
+    """An app that was started from a menu has no terminal to show a traceback in."""
+    earlier, seen = sys.excepthook, set[tuple[object, ...]]()
+
+    def report(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        # A fault in a refresh comes again with every frame.
+        if (place := (kind, *(line for _, line in traceback.walk_tb(trace)))) not in seen:
+            seen.add(place)
+            session.report(f"Part of the window failed, which affects no run: {error!r}")
+            earlier(kind, error, trace)
+
+    sys.excepthook = report
+
+
 def run_window(
     paths: Sequence[Path], listen: str | None, trainer: Sequence[str] = (), step: str | None = None
 ) -> bool:
     """Returns whether the `trainer` command, if any, is still running."""
     app = application()
     window = first_window(listen)
+    _name_faults_in(window.session)
     window.show()
     window.files.open(paths, step)
     if trainer:

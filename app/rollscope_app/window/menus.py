@@ -1,21 +1,22 @@
 """Every action, in its menu."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QDialog, QMenu, QMessageBox
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QDialog, QMenu
 
 from rollscope.session.run import LoadedRun
-from rollscope.text import one_line
+from rollscope_app.actions import Actions, native_keys, offer
 from rollscope_app.charts import gestures
+from rollscope_app.config.menu import fill_config_menu
+from rollscope_app.dialogs import message_box
 from rollscope_app.layout import MOST_SMOOTHING, MOST_WINDOW
 from rollscope_app.plots import options
 from rollscope_app.runs.forms import fill_grouping
-from rollscope_app.widgets import column, fresh_menu
+from rollscope_app.widgets import column
 from rollscope_app.window.exports import Exports
 from rollscope_app.window.step_column import StepColumn
 from rollscope_app.window.welcome import Welcome
@@ -26,9 +27,9 @@ if TYPE_CHECKING:
 
 class Menus:
     def __init__(self, window: "Window") -> None:
-        self.actions: dict[str, QAction] = {}  # by their text, without the mnemonic
+        self.actions = Actions()
+        self._add = self.actions.add
         self._window, self._view = window, window.view
-        self._conditions: list[tuple[Callable[[bool], None], Callable[[], object]]] = []
         self.exports = Exports(window, window.session, window.view, window.files.tasks)
         window.plots.export_asked.connect(self.exports.plots)
         for panel in (window.compare, window.media):
@@ -37,47 +38,37 @@ class Menus:
         self._fill_file(bar.addMenu("&File"))
         self._fill_view(bar.addMenu("&View"))
         self._fill_run(bar.addMenu("&Run"))
+        fill_config_menu(
+            bar.addMenu("&Config"),
+            self.actions,
+            window.files.configs,
+            window.steering,
+            window.launches.start,
+        )
         help_menu = bar.addMenu("&Help")
         self._add(help_menu, "&Getting started", "F1", self._show_welcome)
-        self._add(help_menu, "&About rollscope", "", self._show_about)
+        about = self._add(help_menu, "&About rollscope", "", self._show_about)
+        about.setMenuRole(QAction.MenuRole.AboutRole)
 
-    def refresh(self) -> None:
-        for apply, holds in self._conditions:
-            apply(bool(holds()))
+    def _has_runs(self) -> bool:
+        return bool(self._window.session.runs)
 
-    def _add(
-        self,
-        menu: QMenu,
-        text: str,
-        keys: str,
-        do: Callable[[], object],
-        enabled: Callable[[], object] | None = None,
-        checked: Callable[[], object] | None = None,
-    ) -> QAction:
-        action = self.actions[text.replace("&", "")] = menu.addAction(text)
-        action.setShortcut(QKeySequence(keys))
-        action.triggered.connect(lambda: do())
-        if enabled is not None:
-            self._conditions.append((action.setEnabled, enabled))
-        if checked is not None:
-            action.setCheckable(True)
-            self._conditions.append((action.setChecked, checked))
-        return action
+    def _has_tabs(self) -> bool:
+        return self._has_runs() or bool(self._window.config.subjects.files)
 
     def _fill_file(self, menu: QMenu) -> None:
-        window, files = self._window, self._window.files
+        window, files, has_runs = self._window, self._window.files, self._has_runs
 
-        def has_runs() -> object:
-            return window.session.runs
+        def can_save() -> object:
+            return window.session.runs or files.configs.shown
 
         self._add(menu, "&New session", "Ctrl+N", files.new_session, has_runs)
         self._add(menu, "&Open…", "Ctrl+O", files.ask_open)
         self._add(menu, "Open &folder…", "Ctrl+Shift+O", files.ask_open_folder)
-        self.recent = menu.addMenu("Open &recent")
-        self.recent.aboutToShow.connect(self._fill_recent)
+        self.recent = self.actions.add_menu(menu, "Open &recent", self._fill_recent, None)
         menu.addSeparator()
-        self._add(menu, "&Save", "Ctrl+S", files.save, has_runs)
-        self._add(menu, "Save &as…", "Ctrl+Shift+S", files.ask_save_as, has_runs)
+        self._add(menu, "&Save", "Ctrl+S", files.save, can_save)
+        self._add(menu, "Save &as…", "Ctrl+Shift+S", files.ask_save_as, can_save)
         menu.addSeparator()
         for text, keys, kind in (
             ("Cop&y plots as a picture", "Ctrl+Shift+C", "clipboard"),
@@ -88,30 +79,34 @@ class Menus:
         ):
             self._add(menu, text, keys, partial(self.exports.plots, None, kind), has_runs)
         self._add(menu, "Export points as &CSV…", "", self.exports.points, has_runs)
-        menu.addMenu(fresh_menu(menu, window.compare.fill_export, "Export the co&mparison"))
+        compare = window.compare
+        self.actions.add_menu(
+            menu, "Export the co&mparison", compare.fill_export, compare.isVisible
+        )
         menu.addSeparator()
-        self._add(menu, "&Quit", "Ctrl+Q", self._quit)
+        self._add(menu, "&Quit", "Ctrl+Q", self._quit).setMenuRole(QAction.MenuRole.QuitRole)
 
-    def _fill_recent(self) -> None:
-        self.recent.clear()
-        paths = self._window.settings.recent
-        for path in paths:
-            action = self.recent.addAction(one_line(str(path)).replace("&", "&&"))
-            action.triggered.connect(lambda _=False, path=path: self._window.files.open([path]))
-        self.recent.addSeparator()
-        clear = self.recent.addAction("Clear this list" if paths else "Nothing yet")
+    def _fill_recent(self, menu: QMenu) -> None:
+        settings, files = self._window.settings, self._window.files
+        for path in (paths := settings.recent):
+            offer(menu, str(path), partial(files.open, [path]), most=90)
+        menu.addSeparator()
+        clear = offer(menu, "Clear this list" if paths else "Nothing yet", settings.forget_recent)
         clear.setEnabled(bool(paths))
-        clear.triggered.connect(self._window.settings.forget_recent)
 
     def _fill_view(self, menu: QMenu) -> None:
-        window, view = self._window, self._view
+        window, view, has_runs = self._window, self._view, self._has_runs
         for number, name in enumerate(window.tabs):
-            self._add(
-                menu, name, f"Ctrl+{number + 1}", partial(window.tab_bar.setCurrentIndex, number)
-            )
+            show = partial(window.tab_bar.setCurrentIndex, number)
+            self._add(menu, name, f"Ctrl+{number + 1}", show, self._has_tabs)
         menu.addSeparator()
-        self._add(menu, "&Search metrics", "Ctrl+K", self._search)
-        self._add(menu, "&Add plot…", "Ctrl+P", partial(window.plots.edit, None))
+        self._add(menu, "&Search metrics", "Ctrl+K", self._search, has_runs)
+        self._add(menu, "&Add plot…", "Ctrl+P", partial(window.plots.edit, None), has_runs)
+        self._add(menu, "Reset &plots", "", view.reset_plots, has_runs)
+        self._add(menu, "Reset &zoom", "Ctrl+0", view.reset_zoom, has_runs)
+        self._add(menu, "Smooth &more", "Ctrl+]", partial(self._smooth, 0.1), has_runs)
+        self._add(menu, "Smooth l&ess", "Ctrl+[", partial(self._smooth, -0.1), has_runs)
+        menu.addSeparator()
         for title, fill in (
             ("&x axis", partial(options.fill_axis, window, window.session, view)),
             ("See&ds", partial(options.fill_band, view)),
@@ -119,25 +114,16 @@ class Menus:
             ("&Comparison", window.compare.fill_view),
             ("Images a&nd clips", window.media.fill_view),
         ):
-            menu.addMenu(fresh_menu(menu, fill, title))
+            self.actions.add_menu(menu, title, fill, has_runs)
+        menu.addSeparator()
         for text, keys, setting in (
             ("&Band", "Ctrl+B", "show_band"),
             ("&Ignore outliers", "Ctrl+I", "ignore_outliers"),
             ("Mar&k edits, resumes and alerts", "", "show_marks"),
             ("&Link zoom", "Ctrl+L", "link_zoom"),
         ):
-            self._add(
-                menu,
-                text,
-                keys,
-                partial(self._flip, setting),
-                checked=partial(getattr, view, setting),
-            )
-        self._add(menu, "Smooth &more", "Ctrl+]", partial(self._smooth, 0.1))
-        self._add(menu, "Smooth l&ess", "Ctrl+[", partial(self._smooth, -0.1))
-        self._add(menu, "Reset &zoom", "Ctrl+0", view.reset_zoom)
-        self._add(menu, "Reset &plots", "", view.reset_plots)
-        menu.addSeparator()
+            flip, is_on = partial(self._flip, setting), partial(getattr, view, setting)
+            self._add(menu, text, keys, flip, checked=is_on)
         self._add(menu, "Light &theme", "Ctrl+T", self._flip_theme, checked=self._is_light)
 
     def _fill_run(self, menu: QMenu) -> None:
@@ -152,7 +138,10 @@ class Menus:
             view.toggle_runs(chosen())
 
         def show_only() -> None:
-            view.hidden_runs = frozenset(r.uid for r in window.session.runs if r not in chosen())
+            view.hidden_runs = frozenset(r.uid for r in {*window.session.runs} - {*chosen()})
+
+        def show_all() -> None:
+            view.hidden_runs = frozenset()
 
         def remove() -> None:
             window.files.remove(list(chosen()))
@@ -162,19 +151,16 @@ class Menus:
             self._add(menu, "Re&name, colour, tag or annotate…", "F2", window.runs.edit, selected),
             self._add(menu, "&Hide or show", "Ctrl+Shift+H", toggle, selected),
             self._add(menu, "Show &only this run", "", show_only, selected),
-            self._add(
-                menu, "Show &all runs", "", partial(setattr, view, "hidden_runs", frozenset())
-            ),
+            self._add(menu, "Show &all runs", "", show_all, lambda: view.hidden_runs),
             self._add(menu, "Choose the step &column…", "", steps.ask, steps.selected),
             self._add(menu, "&Remove from the session", "", remove, self._has_ended),
         ]
         window.runs.list.addActions(on_a_run)
         window.runs.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         menu.addSeparator()
-        self._add(menu, "&Filter runs", "Ctrl+F", window.runs.filter.setFocus)
-        menu.addMenu(
-            fresh_menu(menu, partial(fill_grouping, window, window.session, view), "&Group")
-        )
+        self._add(menu, "&Filter runs", "Ctrl+F", window.runs.filter.setFocus, self._has_runs)
+        grouping = partial(fill_grouping, window, window.session, view)
+        self.actions.add_menu(menu, "&Group", grouping, self._has_runs)
         menu.addSeparator()
         self._add(menu, "A&lert rules…", "", window.events.edit_rules)
         self._add(menu, "Start the &demo", "", window.launches.start_demo)
@@ -221,8 +207,11 @@ class Menus:
         dialog.open()
 
     def _show_about(self) -> None:
-        text = (
+        gestures_help = native_keys(gestures.HELP).replace(" · ", "\n")
+        box = message_box(
+            self._window,
             f"rollscope {version('rollscope')}\nA desktop monitor for reinforcement-learning "
-            f"training.\n\nIn a plot: {gestures.HELP}."
+            f"training.\n\nIn a plot:\n{gestures_help}",
         )
-        QMessageBox.about(self._window, "About rollscope", text)
+        box.setIconPixmap(self._window.windowIcon().pixmap(56, 56))
+        box.open()

@@ -1,63 +1,80 @@
-"""What the app remembers between starts."""
+"""What the app remembers between starts. It knows no Qt."""
 
+import contextlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
-from PySide6.QtCore import QSettings
-
+from rollscope.files import replacing
 from rollscope_app import places
 from rollscope_app.theme import NAMES
+
+T = TypeVar("T")
 
 _MOST_RECENT = 10
 
 
 class Settings:
+    """The file is read at each use, since other windows share it. What it garbles is defaulted.
+
+    It is JSON and not QSettings, because PySide unpickles what it finds in those.
+    """
+
     def __init__(self) -> None:
-        self._store = QSettings(str(places.settings_file()), QSettings.Format.IniFormat)
+        self._path = places.settings_file()
 
     @property
     def theme(self) -> str:
-        name = str(self._store.value("theme"))
+        name = self._get("theme", "")
         return name if name in NAMES else NAMES[0]
 
-    @theme.setter
-    def theme(self, name: str) -> None:
-        self._set("theme", name)
-
     @property
-    def geometry(self) -> str:
-        return str(self._store.value("geometry", ""))
-
-    @geometry.setter
-    def geometry(self, encoded: str) -> None:
-        self._set("geometry", encoded)
+    def geometry(self) -> bytes:
+        """As Qt saved it."""
+        try:
+            return bytes.fromhex(self._get("geometry", ""))
+        except ValueError:
+            return b""
 
     @property
     def layout(self) -> dict[str, Any]:
         """As `View.layout` gave it when the last window closed."""
-        try:
-            return msgspec.json.decode(str(self._store.value("layout")), type=dict[str, Any])
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            return {}
-
-    @layout.setter
-    def layout(self, layout: dict[str, Any]) -> None:
-        self._set("layout", json.dumps(layout))
+        return self._get("layout", dict[str, Any]())
 
     @property
     def recent(self) -> list[Path]:
-        found = self._store.value("recent") or []  # a list of one comes back as its item
-        return [Path(str(path)) for path in (found if isinstance(found, list) else [found])]
+        found = self._get("recent", list[object]())[:_MOST_RECENT]
+        return [Path(path) for path in found if isinstance(path, str) and "\0" not in path]
+
+    def keep_theme(self, name: str) -> None:
+        self._set(theme=name)
+
+    def keep_window(self, geometry: bytes, layout: dict[str, Any]) -> None:
+        self._set(geometry=geometry.hex(), layout=layout)
 
     def remember(self, path: Path) -> None:
         paths = dict.fromkeys([path.absolute(), *self.recent])
-        self._set("recent", [str(path) for path in paths][:_MOST_RECENT])
+        self._set(recent=[str(path) for path in paths][:_MOST_RECENT])
 
     def forget_recent(self) -> None:
-        self._set("recent", [])
+        self._set(recent=[])
 
-    def _set(self, name: str, value: object) -> None:
-        self._store.setValue(name, value)
-        self._store.sync()
+    def _read(self) -> dict[str, Any]:
+        try:
+            found = json.loads(self._path.read_bytes())
+        except (OSError, ValueError, RecursionError):
+            return {}
+        return found if isinstance(found, dict) else {}
+
+    def _get(self, name: str, default: T) -> T:
+        found = self._read().get(name)
+        return found if isinstance(found, type(default)) else default
+
+    def _set(self, **changes: object) -> None:
+        known = self._read()
+        if (wanted := known | changes) != known:
+            # Where the folder is read-only or full, the app works and remembers nothing.
+            with contextlib.suppress(OSError, RecursionError):
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(self._path) as draft:
+                    draft.write_text(json.dumps(wanted))

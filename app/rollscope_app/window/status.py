@@ -3,11 +3,15 @@
 import time
 from collections import deque
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSizePolicy
+
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
 from rollscope.text import plural, readable
+from rollscope_app.plain import tooltip
 from rollscope_app.view import View
-from rollscope_app.widgets import Label, Panel, ShortLabel, row, tooltip
+from rollscope_app.widgets import Label, Panel, ShortLabel, restyle, row
 
 _RATE_SECONDS = 3.0
 _MESSAGE_SECONDS = 8.0
@@ -18,12 +22,17 @@ class Status(Panel):
         super().__init__(session, view)
         self._feed = feed
         self._arrivals: deque[tuple[float, int]] = deque()
-        self._dot, self.text, self.message = Label("●"), ShortLabel(), ShortLabel()
+        self._dot, self.text, self.message = Label("●", "dot"), ShortLabel(), ShortLabel()
         self.text.setToolTip(tooltip(feed.url or "Live runs cannot reach this window"))
-        self.setLayout(row(self._dot, self.text, None, self.message, margins=(10, 2, 10, 2)))
+        self.message.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        layout = row(self._dot, self.text, self.message, margins=(10, 2, 10, 2))
+        for label in (self.text, self.message):  # halves, whatever they say
+            label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+            layout.setStretchFactor(label, 1)
+        self.setLayout(layout)
 
     def refresh(self) -> None:
-        receiver, theme = self._feed.receiver, self.view.theme
+        receiver = self._feed.receiver
         live = [run for run in self.session.runs if run.is_live]
         parts = ["Listening" if receiver else "Not listening", f"{plural(len(live), 'run')} live"]
         if (rate := self._rate(sum(run.points_read for run in live))) > 0:
@@ -33,9 +42,7 @@ class Status(Panel):
         if problems := self.session.problems:
             parts.append(plural(len(problems), "problem"))
         self.text.setText(" · ".join(parts))
-        style = f"color: {theme.good if receiver else theme.warning}; font-size: 9px"
-        if self._dot.styleSheet() != style:
-            self._dot.setStyleSheet(style)
+        restyle(self._dot, "good" if receiver else "")
         said_at, message = self.view.message
         self.message.setText(message if time.monotonic() < said_at + _MESSAGE_SECONDS else "")
 

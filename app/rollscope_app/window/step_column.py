@@ -1,45 +1,46 @@
 """Choosing which column of an imported table is the step."""
 
+from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QLineEdit, QListWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QListWidget, QWidget
 
 from rollscope.errors import LoadError, reason
 from rollscope.importers.columns import ROW_NUMBER, is_step_name
 from rollscope.importers.run import ImportedRun
 from rollscope.session.session import Progress, Session
-from rollscope.text import one_line, plural
+from rollscope.text import plural
+from rollscope_app.dialogs import Form
+from rollscope_app.plain import short
 from rollscope_app.view import View, matches
-from rollscope_app.widgets import Label, column
+from rollscope_app.widgets import Paragraph
 from rollscope_app.window.tasks import Tasks
 
+_Change = Callable[[list[ImportedRun], str | None], None]
 
-class StepDialog(QDialog):
-    def __init__(self, parent: QWidget, run: ImportedRun, others: list[ImportedRun]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Step column")
+
+class StepForm(Form):
+    def __init__(
+        self, parent: QWidget, run: ImportedRun, others: list[ImportedRun], change: _Change
+    ) -> None:
+        super().__init__(parent, "Step column")
+        self._change = change
         self._run, self._others = run, others
         names = sorted(run.step_choices, key=lambda name: not is_step_name(name))
         self._choices = [None, *names, ROW_NUMBER]
         self.filter = QLineEdit(placeholderText="Filter the columns")
         self.filter.textChanged.connect(self._narrow)
         self.list = QListWidget()
-        self.list.setStyleSheet("QListWidget::item { padding: 4px; }")
-        self.list.addItems(["Automatic", *map(one_line, names), "Row number"])
+        self.list.addItems(["Automatic", *map(short, names), "Row number"])
         self.list.itemDoubleClicked.connect(self.accept)
         self.list.currentRowChanged.connect(self._offer_others)
         self.everywhere = QCheckBox()
         self.everywhere.setChecked(True)
-        kinds = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
         used = ", ".join(dict.fromkeys(table.step for table in run.tables))
-        now = Label(one_line(f"{run.name} is plotted against {used}."))
-        now.setWordWrap(True)
-        parts = now, self.filter, self.list, self.everywhere, buttons
-        self.setLayout(column(*parts, spacing=10, margins=(16, 16, 16, 14)))
-        self.resize(440, 460)
+        now = Paragraph(f"{short(run.name, 60)} is plotted against {short(used, 100)}.")
+        for part in (now, self.filter, self.list, self.everywhere):
+            self.rows.addRow(part)
+        self.resize(480, 460)
         current = run.tables[0].step if run.wanted_step else None
         self.list.setCurrentRow(self._choices.index(current) if current in self._choices else 0)
 
@@ -47,8 +48,9 @@ class StepDialog(QDialog):
     def choice(self) -> str | None:
         return self._choices[self.list.currentRow()]
 
-    def runs(self) -> list[ImportedRun]:
-        return [self._run, *(self._alike() if self.everywhere.isChecked() else ())]
+    def apply(self) -> None:
+        others = self._alike() if self.everywhere.isChecked() else []
+        self._change([self._run, *others], self.choice)
 
     def _alike(self) -> list[ImportedRun]:
         if self.choice in (None, ROW_NUMBER):
@@ -62,11 +64,11 @@ class StepDialog(QDialog):
 
     def _narrow(self, query: str) -> None:
         rows = range(self.list.count())
-        shown = [row for row in rows if matches(self.list.item(row).text(), query)]
+        shown = {row for row in rows if matches(self.list.item(row).text(), query)}
         for row in rows:
             self.list.setRowHidden(row, row not in shown)
         if shown and self.list.currentRow() not in shown:
-            self.list.setCurrentRow(shown[0])
+            self.list.setCurrentRow(min(shown))
 
 
 class StepColumn:
@@ -82,10 +84,7 @@ class StepColumn:
         if (run := self.selected()) is None:
             return
         others = [r for r in self._session.runs if isinstance(r, ImportedRun) and r is not run]
-        dialog = StepDialog(self._parent, run, others)
-        dialog.accepted.connect(lambda: self._change(dialog.runs(), dialog.choice))
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        StepForm(self._parent, run, others, self._change).open()
 
     def _change(self, runs: list[ImportedRun], step: str | None) -> None:
         self._tasks.start("Changing the step", partial(self._read_again, runs, step), self._done)

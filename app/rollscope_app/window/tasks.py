@@ -1,13 +1,19 @@
 """Slow work off the GUI thread, with progress and a way to cancel."""
 
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from PySide6.QtWidgets import QProgressDialog, QWidget
 
+from rollscope.config import ConfigError
+from rollscope.errors import reason
 from rollscope.session.session import Progress
+from rollscope_app.dialogs import message_box
+from rollscope_app.plain import short
 from rollscope_app.widgets import Label
 
 _QUIET_SECONDS = 0.5
@@ -58,6 +64,27 @@ class Tasks:
         task.future = self._pool.submit(work, task.progress)
         self._tasks.append(task)
 
+    def save(
+        self,
+        path: Path,
+        work: Callable[[Progress], None],
+        say: Callable[[str], None],
+        then: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Write a file. A failure gets a message box; `say` and `then` hear of a success."""
+
+        def written(error: BaseException | None) -> None:
+            if error is None:
+                then()
+                say(f"Saved {path}")
+                return
+            why = str(error) if isinstance(error, ConfigError) else reason(error)
+            is_there = os.path.isfile(path)  # noqa: PTH113  (Path.is_file may raise)
+            kept = "\n\nThe old file is unchanged." if is_there else ""
+            message_box(self._parent, f"Cannot save {short(str(path))}: {why}{kept}").open()
+
+        self.start(f"Saving {path.name}", work, written, must_finish=True)
+
     def poll(self) -> None:
         if not self._tasks:
             return
@@ -81,7 +108,8 @@ class Tasks:
     def _new_dialog(self, task: _Task) -> QProgressDialog:
         dialog = QProgressDialog(self._parent, autoReset=False, autoClose=False)
         dialog.setWindowTitle("rollscope")
-        dialog.setLabel(Label(task.label))
+        dialog.setLabel(Label(short(task.label, 80)))
+        dialog.setMinimumWidth(360)
         dialog.show()
         return dialog
 

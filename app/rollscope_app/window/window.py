@@ -3,8 +3,8 @@
 import time
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabBar
 
 from rollscope.session.live import LiveFeed
@@ -15,7 +15,6 @@ from rollscope_app.application import application, palette
 from rollscope_app.compare.panel import ComparePanel
 from rollscope_app.config.bar import SteeringBar
 from rollscope_app.config.files import ConfigFiles
-from rollscope_app.config.menu import ConfigMenu
 from rollscope_app.config.panel import ConfigPanel
 from rollscope_app.events.panel import EventsPanel
 from rollscope_app.media.panel import MediaPanel
@@ -31,6 +30,7 @@ from rollscope_app.window.files import Files
 from rollscope_app.window.launches import Launches
 from rollscope_app.window.menus import Menus
 from rollscope_app.window.settings import Settings
+from rollscope_app.window.side import Side
 from rollscope_app.window.status import Status
 from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
@@ -76,13 +76,10 @@ class Window(QMainWindow):
         self.welcome.open_button.clicked.connect(self.files.ask_open_folder)
         self._lay_out()
         self.menus = Menus(self)
-        self.config_menu = ConfigMenu(
-            self.menuBar(), self.config, configs, self.steering, self.launches.start
-        )
         self.setAcceptDrops(True)
         room = app.primaryScreen().availableSize()
         self.resize(min(room.width(), 1500), min(room.height(), 920))
-        self.restoreGeometry(QByteArray.fromBase64(self.settings.geometry.encode()))
+        self.restoreGeometry(self.settings.geometry)
         self._theme_name = ""
         self._seen: tuple[object, ...] = (None, None, None)
         self._calm_until = self._idle_from = 0.0
@@ -102,13 +99,10 @@ class Window(QMainWindow):
             self._tab_pages.addWidget(panel)
         self.tab_bar.currentChanged.connect(self._tab_pages.setCurrentIndex)
         self.tab_bar.currentChanged.connect(lambda _: self.view.touch())
-        side = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
-        side.addWidget(self.runs)
-        side.addWidget(self.metrics)
-        side.setSizes([300, 520])
+        self._lists = Side(self.runs, self.metrics)
         tabs = holder(row(self.tab_bar, None, self.steering, margins=(18, 0, 12, 0)), "tabs")
         self._workspace = QSplitter(handleWidth=1, childrenCollapsible=False)
-        self._side = holder(column(side), "side")
+        self._side = holder(column(self._lists), "side")
         self._workspace.addWidget(self._side)
         self._workspace.addWidget(holder(column(tabs, self._tab_pages, spacing=0)))
         self._workspace.setStretchFactor(1, 1)
@@ -124,7 +118,7 @@ class Window(QMainWindow):
 
     def tick(self) -> None:
         """Refresh what is visible, if the runs, the view or the clock have moved."""
-        self.files.poll()
+        self.files.tasks.poll()
         for settled in self.commands.poll():
             self.view.say(str(settled))
         runs, now = self.session.runs, time.monotonic()
@@ -144,36 +138,41 @@ class Window(QMainWindow):
         if self._theme_name != self.view.theme_name:
             self._apply_theme()
         is_empty = not runs and not self.config.subjects.files
-        self._pages.setCurrentWidget(self.welcome if is_empty else self._workspace)
+        if (page := self.welcome if is_empty else self._workspace) != self._pages.currentWidget():
+            self._pages.setCurrentWidget(page)
+            self.runs.list.setFocus()  # or Qt would give it to the filter
         self._side.setVisible(bool(runs) or is_empty)
         if self.view.wanted_plot is not None:
             self.tab_bar.setCurrentIndex(0)
-        panel = self._tab_pages.currentWidget()
-        if isinstance(panel, Panel) and not self.isMinimized():
-            panel.refresh()
         self._calm_is_behind = not (by_user or is_calm_due)
-        if not self._calm_is_behind:
-            self._calm_until = now + _CALM_SECONDS
-            self.launches.poll()
-            self.welcome.show_starting(self.launches.is_running)
-            for calm in (self.runs, self.metrics, self.steering, self.banner, self.status):
-                calm.refresh()
-            self._refresh_menus()
-            self.setWindowTitle(self.files.title())
+        panel = self._tab_pages.currentWidget()
+        try:
+            if isinstance(panel, Panel) and not self.isMinimized():
+                panel.refresh()
+        finally:  # a tab that fails must leave the rest of the window working
+            if not self._calm_is_behind:
+                self._calm_until = now + _CALM_SECONDS
+                self._refresh_calm_parts()
 
-    def _refresh_menus(self) -> None:
-        self.menus.refresh()
-        self.config_menu.refresh()
-        for name in ("Save", "Save as…") if self.files.configs.shown else ():
-            self.menus.actions[name].setEnabled(True)
+    def _refresh_calm_parts(self) -> None:
+        self.launches.poll()
+        self.welcome.show_starting(self.launches.is_running)
+        for part in (self.banner, self.status, self.runs, self._lists, self.metrics, self.steering):
+            part.refresh()
+        self.menus.actions.refresh()
+        self.setWindowTitle(self.files.title())
 
     def _show_config(self) -> None:
         self.tab_bar.setCurrentIndex(self._tab_pages.indexOf(self.config))
 
     def _apply_theme(self) -> None:
-        self._theme_name = self.settings.theme = self.view.theme_name
+        self._theme_name = self.view.theme_name
+        self.settings.keep_theme(self._theme_name)
         application().setPalette(palette(self.view.theme))
         self.setStyleSheet(self.view.theme.stylesheet())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.view.touch()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
@@ -187,9 +186,8 @@ class Window(QMainWindow):
             event.ignore()
             return
         self._timer.stop()
-        self.settings.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
-        self.settings.layout = self.view.layout()
-        self.files.shut_down()
+        self.settings.keep_window(bytes(self.saveGeometry().data()), self.view.layout())
+        self.files.tasks.shut_down()
         self.feed.close()
         self.launches.let_go()
         for panel in self.tabs.values():

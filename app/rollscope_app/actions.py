@@ -1,0 +1,106 @@
+"""Menus and their actions: those that stay, and those that are made afresh at each opening."""
+
+import sys
+from collections.abc import Callable
+
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+
+from rollscope_app.plain import menu_text
+
+Condition = Callable[[], object]
+
+
+def native_keys(text: str) -> str:
+    """Words that name the Ctrl key, which Qt maps to Command on a Mac."""
+    return text.replace("Ctrl", "⌘") if sys.platform == "darwin" else text
+
+
+def _new_action(menu: QMenu, text: str, do: Callable[[], object]) -> QAction:
+    action = menu.addAction(text)
+    # Or macOS would move whatever begins with "Config", "Settings" or "Quit" to its own menu.
+    action.setMenuRole(QAction.MenuRole.NoRole)
+    action.triggered.connect(lambda: do())
+    return action
+
+
+class Actions(dict[str, QAction]):
+    """Those of the menu bar, by their text without the mnemonic."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._conditions: list[tuple[Callable[[bool], None], Condition]] = []
+
+    def add(
+        self,
+        menu: QMenu,
+        text: str,
+        keys: str | QKeySequence.StandardKey,
+        do: Callable[[], object],
+        enabled: Condition | None = None,
+        checked: Condition | None = None,
+    ) -> QAction:
+        action = self[text.replace("&", "")] = _new_action(menu, text, do)
+        if isinstance(keys, str):
+            action.setShortcut(QKeySequence(keys))
+        else:
+            action.setShortcuts(keys)
+        if enabled is not None:
+            self._conditions.append((action.setEnabled, enabled))
+        if checked is not None:
+            action.setCheckable(True)
+            self._conditions.append((action.setChecked, checked))
+        return action
+
+    def add_menu(
+        self, menu: QMenu, text: str, fill: Callable[[QMenu], None], enabled: Condition | None
+    ) -> QMenu:
+        inner = fresh_menu(menu, fill, text)
+        menu.addMenu(inner).setMenuRole(QAction.MenuRole.NoRole)
+        if enabled is not None:
+            self._conditions.append((inner.menuAction().setEnabled, enabled))
+        return inner
+
+    def refresh(self) -> None:
+        answers: dict[Condition, bool] = {}
+        for apply, holds in self._conditions:
+            if holds not in answers:
+                answers[holds] = bool(holds())
+            apply(answers[holds])
+
+
+def fresh_menu(parent: QWidget, fill: Callable[[QMenu], None], title: str = "") -> QMenu:
+    menu = QMenu(title, parent)
+
+    def refill() -> None:
+        menu.clear()
+        for inner in menu.findChildren(QMenu):
+            inner.deleteLater()
+        fill(menu)
+
+    menu.aboutToShow.connect(refill)
+    return menu
+
+
+def offer(
+    menu: QMenu, text: str, do: Callable[[], object], checked: bool | None = None, most: int = 60
+) -> QAction:
+    """`text` may be anybody's."""
+    action = _new_action(menu, menu_text(text, most), do)
+    action.setCheckable(checked is not None)
+    action.setChecked(bool(checked))
+    return action
+
+
+class MenuButton(QPushButton):
+    """Opens a menu that `fill` makes afresh each time. Its text may be anybody's."""
+
+    def __init__(self, fill: Callable[[QMenu], None], name: str, most: int = 34) -> None:
+        super().__init__()
+        self._most = most
+        self.setAccessibleName(name)
+        self.setText(name)
+        self.setMenu(fresh_menu(self, fill))
+
+    def setText(self, text: str) -> None:
+        super().setText(menu_text(text, self._most))

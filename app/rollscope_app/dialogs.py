@@ -1,0 +1,97 @@
+"""Forms, messages and questions, and asking for a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QChildEvent, Qt
+from PySide6.QtWidgets import QDialog, QFileDialog, QFormLayout, QMessageBox, QPushButton, QWidget
+
+from rollscope_app.plain import paragraph
+from rollscope_app.widgets import Paragraph, column, row
+
+
+class Form(QDialog):
+    """Labelled fields. While `apply` raises ValueError, the form stays open and says why."""
+
+    def __init__(self, parent: QWidget, title: str, verb: str = "OK") -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(480)
+        self.rows = QFormLayout(verticalSpacing=8, horizontalSpacing=12)
+        self.problem = Paragraph(style="error")
+        self.ok, cancel = QPushButton(verb, default=True), QPushButton("Cancel", autoDefault=False)
+        self.ok.setObjectName("primary")
+        self.ok.clicked.connect(self.accept)
+        cancel.clicked.connect(self.reject)
+        self.buttons = row(None, cancel, self.ok)
+        layout = column(self.rows, self.problem, self.buttons, margins=(16, 16, 16, 14))
+        layout.setStretch(0, 1)
+        self.setLayout(layout)
+        self.finished.connect(self.deleteLater)
+
+    def apply(self) -> None:
+        raise NotImplementedError
+
+    def accept(self) -> None:
+        try:
+            self.apply()
+        except ValueError as error:
+            self.problem.setText(str(error))
+            self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
+        else:
+            super().accept()
+
+
+def message_box(parent: QWidget, text: str) -> QMessageBox:
+    """Not yet shown. It deletes itself once it has been answered."""
+    box = QMessageBox(QMessageBox.Icon.NoIcon, "rollscope", "", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(paragraph(text))
+    box.finished.connect(box.deleteLater)
+    return box
+
+
+def question_box(parent: QWidget, text: str, verb: str) -> tuple[QMessageBox, QPushButton]:
+    """About something that cannot be taken back. With the button that goes ahead."""
+    box = message_box(parent, text)
+    button = box.addButton(verb, QMessageBox.ButtonRole.DestructiveRole)
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    return box, button
+
+
+def confirm_discarding(parent: QWidget, text: str) -> bool:
+    """Waits for the answer."""
+    box, discard = question_box(parent, text, "Discard")
+    chosen: list[bool] = []
+    discard.clicked.connect(lambda: chosen.append(True))
+    box.exec()
+    return bool(chosen)
+
+
+class FileDialog(QFileDialog):
+    """Calls `then` with what was chosen. `kinds` is a filter such as "CSV (*.csv)"."""
+
+    def __init__(
+        self, parent: QWidget, title: str, then: Callable[[list[Path]], None], kinds: str = ""
+    ) -> None:
+        super().__init__(parent, title, "", kinds)
+        self.resize(780, 500)
+        self.accepted.connect(lambda: then([Path(name) for name in self.selectedFiles()]))
+        self.finished.connect(self.deleteLater)
+
+    def childEvent(self, event: QChildEvent) -> None:
+        # Qt's own "… already exists" would read a file's name as markup.
+        if event.polished() and isinstance(box := event.child(), QMessageBox):
+            box.setTextFormat(Qt.TextFormat.PlainText)
+
+
+def ask_target(
+    parent: QWidget, title: str, kinds: str, proposed: Path, then: Callable[[Path], None]
+) -> None:
+    """Where to save. A name typed without a suffix gets that of `proposed`."""
+    dialog = FileDialog(parent, title, lambda paths: then(paths[0]), kinds)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(proposed.suffix)
+    dialog.setDirectory(str(proposed.parent.absolute()))
+    dialog.selectFile(proposed.name)
+    dialog.open()
