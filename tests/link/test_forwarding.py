@@ -154,3 +154,13 @@ def test_a_relay_does_not_keep_a_dead_trainer_alive(relay, script, tmp_path):
 def test_a_relay_to_itself_is_refused(command):
     (process := command("record", "copies", "--relay", os.environ["ROLLSCOPE_URL"])).done(code=1)
     assert "that is where this listens" in process.complaints
+
+
+def test_a_run_that_is_sent_to_a_relay_goes_on_from_there(relay, recorder):
+    path = unheard("ppo", 300_000)
+    Path("relayed/begun").mkdir(parents=True)  # by a relay that ended before the first byte came
+    Path("relayed/begun/unsent").touch()
+    recorder("laptop", "--listen", relay.app_url)
+    with relay():
+        assert send_runs([path], find_address(None), lambda fraction: None) == {}
+        wait_until(lambda: journals("laptop") == journals("runs"))

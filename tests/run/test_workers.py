@@ -1,9 +1,11 @@
 import pickle
+import threading
 from pathlib import Path
 
 import pytest
 
 import rollscope
+import rollscope.run.inbox
 import rollscope.run.worker
 from tests.waiting import wait_until
 
@@ -154,3 +156,32 @@ def test_the_crash_example_resumes_into_one_rising_curve(start):
     (run,) = rollscope.load("runs").runs
     assert run["env_steps"].value.tolist() == run["env_steps"].step.tolist()
     assert (run.state, run["env_steps"].step.tolist()) == ("finished", list(range(10, 3001, 10)))
+
+
+def test_a_run_that_ends_waits_for_the_next_report_of_a_worker_that_is_still_open(
+    script, monkeypatch
+):
+    source = """
+        import pickle
+        logger = pickle.loads(bytes.fromhex(sys.argv[1]))
+        while amount := input():
+            logger.count("env_steps", int(amount))
+            print("counted")
+    """
+
+    def close_once_merged():
+        wait_until(lambda: run.peek("env_steps") == 11, timeout=30)
+        worker.tell()
+
+    with rollscope.init() as run:
+        worker = script(source, pickle.dumps(run.worker("w")).hex())
+        worker.tell(1)
+        wait_until(lambda: run.peek("env_steps", 0) == 1)
+        worker.tell(10)
+        assert [worker.line(), worker.line()] == ["counted"] * 2
+        monkeypatch.setattr(rollscope.run.inbox, "REPORT_SECONDS", 60)  # for a slow machine
+        closing = threading.Thread(target=close_once_merged)
+        closing.start()
+        run.finish(timeout=120)
+    closing.join()
+    assert last_values()["env_steps"] == 11

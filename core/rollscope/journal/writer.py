@@ -19,7 +19,6 @@ from rollscope.journal.framing import HEADER, frame
 from rollscope.journal.liveness import HEARTBEAT_SECONDS
 from rollscope.journal.records import Gap, Heartbeat, Record, Start, now
 from rollscope.journal.segment_file import SegmentFile
-from rollscope.journal.segment_file import read_range as read_range
 from rollscope.notices import Notices
 
 TAIL_CAP = 64 << 20

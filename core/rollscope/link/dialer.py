@@ -21,14 +21,6 @@ _TURNED_AWAY = int(
 _LET_IN, _FAILED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_CONNECT_RETRIED)
 
 
-def turned_away(address: Address) -> str:
-    """The two causes look the same from this end."""
-    return (
-        f"{address} closes each connection: either the key is not the receiver's (`rollscope link` "
-        "there prints the URL to use), or it is a tunnel with no receiver behind it"
-    )
-
-
 class Dialer:
     """A DEALER that never blocks, for one thread. All of `addresses` lead to one listener.
 
@@ -47,7 +39,7 @@ class Dialer:
     def __init__(self, addresses: Sequence[Address], queue: int = 1_000) -> None:
         self._addresses, self._queue = addresses, queue
         self._patience = 1
-        self.turned_away = 0  # handshakes that have failed since one last succeeded
+        self._turned_away = 0  # handshakes that have failed since one last succeeded
         # A context of our own: a shared one would be broken in a forked child, or ended by others.
         self._context = zmq.Context()
         try:
@@ -60,6 +52,17 @@ class Dialer:
     def is_in_vain(self) -> bool:
         """Whether the last attempt at each address has failed."""
         return len(self._failed) >= len(self._addresses)
+
+    def trouble(self, attempts: int = 3) -> str:
+        """In words, if so many handshakes have failed in a row. One may, as a listener closes."""
+        address = self._addresses[0]
+        if self._turned_away < attempts or not isinstance(address, Tcp):
+            return ""
+        # The two causes look the same from this end.
+        return (
+            f"{address} closes each connection: either the key is not the receiver's (`rollscope "
+            "link` there prints the URL to use), or it is a tunnel with no receiver behind it"
+        )
 
     def hurry(self) -> None:
         """Try again now, so that `is_in_vain` tells of the present."""
@@ -121,11 +124,11 @@ class Dialer:
     def _note_events(self) -> None:
         for event, endpoint in self._monitor.events():
             if event == _LET_IN:
-                self._connected_at, self.turned_away = time.monotonic(), 0
+                self._connected_at, self._turned_away = time.monotonic(), 0
                 self._asked_at = None
                 self._failed.clear()
                 continue
-            self.turned_away += bool(event & _TURNED_AWAY)
+            self._turned_away += bool(event & _TURNED_AWAY)
             self._failed.add(endpoint if len(self._addresses) > 1 else b"")
             if self.is_in_vain:
                 self._connected_at = None

@@ -1,11 +1,12 @@
 """Sending journals that are on disk to a receiver, any number of them on one connection."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 from rollscope.link import messages
@@ -28,6 +29,11 @@ class _Forwarded:
     resting_until: float = 0.0
 
 
+def _label(run_folder: Path) -> bytes:
+    """Always the same, so that the receiver knows a run that is dropped and offered again."""
+    return hashlib.blake2b(bytes(run_folder), digest_size=12).digest()
+
+
 class Forwarder:
     """For one thread, which calls `turn` over and over.
 
@@ -45,11 +51,9 @@ class Forwarder:
         self.dialer = Dialer([address], queue=10_000)
         self._done, self._refused, self._obey = done, refused, obey
         self._runs: dict[bytes, _Forwarded] = {}
-        self._labels: dict[Path, bytes] = {}
-        self._numbers = count()
 
     def __contains__(self, run_folder: Path) -> bool:
-        return run_folder in self._labels
+        return _label(run_folder) in self._runs
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -63,11 +67,10 @@ class Forwarder:
         self, run_folder: Path, about: Hello, segments: dict[int, Segment], is_heard: bool = False
     ) -> None:
         """Add a run, or bring it up to date. `is_heard` says that its trainer has just spoken."""
-        if run_folder not in self._labels:
-            label = self._labels[run_folder] = b"%d" % next(self._numbers)
+        if (label := _label(run_folder)) not in self._runs:
             outgoing = Outgoing(about, {}, partial(self.dialer.send, label))
             self._runs[label] = _Forwarded(run_folder, outgoing)
-        run = self._runs[self._labels[run_folder]]
+        run = self._runs[label]
         known, run.outgoing.about = run.outgoing.segments, about
         if not known.keys() >= segments.keys():
             run.outgoing.greet_anew()  # a receiver takes only the segments that it was told of
@@ -78,7 +81,7 @@ class Forwarder:
             run.heard_at = time.monotonic()
 
     def drop(self, run_folder: Path) -> None:
-        del self._runs[self._labels.pop(run_folder)]
+        del self._runs[_label(run_folder)]
 
     def turn(self, waker: Waker | None = None) -> None:
         """Send what can be sent, then wait a second at most for an answer or the waker."""

@@ -12,7 +12,7 @@ import msgspec
 from rollscope.errors import reason
 from rollscope.journal import folder
 from rollscope.journal.records import Start
-from rollscope.journal.writer import read_range
+from rollscope.journal.segment_file import read_range
 from rollscope.link import messages
 from rollscope.link.messages import Answer, Chunk, Have, Hello, Offer, Refused
 

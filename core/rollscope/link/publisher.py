@@ -1,15 +1,18 @@
 """The run's end of the link: it sends whatever of the journal the receiver lacks."""
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 from rollscope.journal.records import Start
 from rollscope.journal.writer import SegmentWriter
 from rollscope.link import messages
 from rollscope.link.address import Address, Tcp
-from rollscope.link.dialer import Dialer, turned_away
+from rollscope.link.dialer import Dialer
 from rollscope.link.messages import Command
 from rollscope.link.outgoing import (
     HELLO_SECONDS,
@@ -25,7 +28,15 @@ from rollscope.text import one_line
 
 _GATHER_SECONDS = 0.02  # between sends, so that a burst of publishes travels as one record
 _HURRIED_SECONDS = 2.0
-_EVERY_FLUSH = 2**63
+
+
+@dataclass(eq=False)
+class _Flush:
+    size: int
+    is_patient: bool
+    is_tried: bool = False
+    # A plain lock, because Ctrl-C inside the wait of an Event or a Condition can break it.
+    over: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Publisher:
@@ -45,15 +56,17 @@ class Publisher:
         self._notices = Notices()
         segments = {}
         with contextlib.suppress(OSError):  # the writer has said that the folder cannot be used
-            segments = {i: s for i, s in stored_segments(writer.path.parent).items() if i < index}
+            for earlier, stored in stored_segments(writer.path.parent).items():
+                if earlier < index:  # through the writer, which can still read a deleted file
+                    read = partial(writer.read_earlier, earlier)
+                    segments[earlier] = Segment(stored.life, stored.size, read)
         self._current = segments[index] = Segment(start.life, 0, writer.read)
         about = introduction(start, writer.path.parent)
         self._outgoing = Outgoing(about, segments, lambda message: self._dialer.send(message))
         self._send_due = 0.0
-        self._awaited = self._asked_about = 0  # sizes that a flush waits for, and has asked about
-        self._flushes = self._flushes_tried = self._flushes_in_vain = 0
-        self._closing = self._has_been_answered = False
-        self._progress = threading.Condition()
+        self._flushes: list[_Flush] = []
+        self._asked_about = 0  # the size that a flush has last asked the receiver about
+        self._closing = self._has_ended = self._has_been_answered = False
         self._waker = Waker()
         self._thread = threading.Thread(target=self._run, name="rollscope link", daemon=True)
         self._thread.start()
@@ -64,20 +77,17 @@ class Publisher:
         A remote receiver that has answered before may be behind a link that is down for a while.
         So it is waited for, if the deadline is later than an exit's.
         """
-        size = self._awaited = self._writer.pack()
         is_patient = (
             isinstance(self._address, Tcp)
             and self._has_been_answered
             and deadline > time.monotonic() + _HURRIED_SECONDS
         )
-        with self._progress:
-            number = self._flushes = self._flushes + 1
-            enough = _EVERY_FLUSH if is_patient else number
-            self._waker.wake()
-            self._progress.wait_for(
-                lambda: self._current.received >= size or self._flushes_in_vain >= enough,
-                deadline - time.monotonic(),
-            )
+        flush = _Flush(self._writer.pack(), is_patient)
+        flush.over.acquire()
+        self._flushes.append(flush)
+        self._waker.wake()
+        if not self._has_ended:
+            flush.over.acquire(timeout=max(deadline - time.monotonic(), 0))
 
     def close(self, deadline: float) -> None:
         self.flush(deadline)
@@ -91,9 +101,10 @@ class Publisher:
             with contextlib.closing(self._dialer):
                 while not self._closing:
                     self._speak()
-                    if self._wait():
-                        self._receive()
-                    self._judge_receiver()
+                    is_refused = self._wait() and self._receive()
+                    self._settle_flushes(is_refused)
+                    if problem := self._dialer.trouble():
+                        self._tell("turned away", problem)
         except Exception as error:
             self._notices.warn(
                 "ended", f"the live link has ended ({error!r}); the run is still being recorded"
@@ -101,7 +112,9 @@ class Publisher:
         finally:
             self._writer.on_pending = _nothing
             self._waker.close()
-            self._release_flushes(_EVERY_FLUSH)
+            self._has_ended = True
+            for flush in self._flushes[:]:
+                flush.over.release()
 
     def _speak(self) -> None:
         outgoing = self._outgoing
@@ -109,7 +122,8 @@ class Publisher:
         self._writer.on_pending = self._waker.wake if outgoing.round else _nothing
         if (early := self._send_due - time.monotonic()) > 0:
             time.sleep(early)
-        awaited, self._current.size = self._awaited, self._writer.pack()
+        awaited = self._flushes[-1].size if self._flushes else 0
+        self._current.size = self._writer.pack()
         has_sent = outgoing.send_chunks(WINDOW - outgoing.in_flight) > 0
         now = time.monotonic()
         if has_sent and self._current.sent >= self._current.size:
@@ -119,6 +133,7 @@ class Publisher:
         # One that is nearly due goes along with a chunk, which saves a wake-up.
         if asks or now >= outgoing.hello_due - has_sent * HELLO_SECONDS / 3:
             self._asked_about = awaited
+            outgoing.about.folder = os.fsencode(self._writer.path.parent)
             outgoing.about.failure = self._writer.failure[:1_000]
             outgoing.about.dropped = self._writer.dropped
             outgoing.say_hello()
@@ -131,36 +146,32 @@ class Publisher:
         # A hello that is overdue could not be sent: wait for a connection.
         return self._dialer.wait(HELLO_SECONDS, self._waker, to_send=True)
 
-    def _receive(self) -> None:
+    def _receive(self) -> bool:
+        """Whether the receiver has refused the run."""
+        is_refused = False
         while frames := self._dialer.receive():
             message = messages.from_receiver(frames[-1])
             if isinstance(message, Command):
                 if self._obey is not None:
                     self._obey(message)
             elif message is not None:
-                with self._progress:
-                    self._outgoing.hear(message)
-                    self._has_been_answered = True
-                    self._progress.notify_all()
+                self._outgoing.hear(message)
+                self._has_been_answered = True
                 if isinstance(message, messages.Refused):
                     self._tell("refused", f"{self._address} cannot take it: {message.reason}")
-                    self._release_flushes(self._flushes_tried)
+                    is_refused = True
+        return is_refused
 
-    def _judge_receiver(self) -> None:
+    def _settle_flushes(self, is_refused: bool) -> None:
         """A flush gives up only on an attempt that was made after it began."""
-        if (flushes := self._flushes) > self._flushes_tried:
-            self._flushes_tried = flushes
-            self._dialer.hurry()
-        elif self._dialer.is_in_vain and flushes > self._flushes_in_vain:
-            self._release_flushes(flushes)
-        # One handshake may fail because the receiver was just closing.
-        if self._dialer.turned_away >= 3 and isinstance(self._address, Tcp):
-            self._tell("turned away", turned_away(self._address))
-
-    def _release_flushes(self, number: int) -> None:
-        with self._progress:
-            self._flushes_in_vain = number
-            self._progress.notify_all()
+        for flush in self._flushes[:]:
+            if not flush.is_tried:
+                flush.is_tried = True
+                self._dialer.hurry()
+            is_absent = self._dialer.is_in_vain and not flush.is_patient
+            if self._current.received >= flush.size or is_absent or is_refused:
+                self._flushes.remove(flush)
+                flush.over.release()
 
     def _tell(self, cause: str, problem: str) -> None:
         self._notices.warn(

@@ -67,6 +67,18 @@ class _Joined:
         return True
 
 
+def once_each(report: Callable[[str], None]) -> Callable[[str], None]:
+    """A peer tries again every second, and its problem comes again each time."""
+    reported: set[str] = set()
+
+    def report_once(problem: str) -> None:
+        if problem not in reported and len(reported) < 100:
+            reported.add(problem)
+            report(problem)
+
+    return report_once
+
+
 class Receiver:
     """Listens on a thread of its own until closed. Raises LinkError if it cannot.
 
@@ -78,8 +90,7 @@ class Receiver:
         self, url: str | None, attach: Callable[[Hello], Replica], report: Callable[[str], None]
     ) -> None:
         self.bad_messages = 0
-        self._attach, self._report = attach, report
-        self._reported: set[str] = set()
+        self._attach, self._report = attach, once_each(report)
         self._peers: dict[_Sender, _Peer] = {}
         self._commands: deque[Command] = deque(maxlen=4096)
         self._closing = False
@@ -128,7 +139,7 @@ class Receiver:
             for sender, arrived in self._gather().items():
                 self._serve(sender, arrived)
             if self.refused_peers:
-                self._report_once(
+                self._report(
                     f"a peer without the key was turned away at {self.addresses[-1]}; if it is a "
                     "trainer of yours, give it the URL that `rollscope link` prints"
                 )
@@ -186,7 +197,7 @@ class Receiver:
             # The run tries again with its next hello, so nothing is lost.
             self._peers.pop(sender, None)
             self._listener.send(*sender, messages.encode(Refused(reason(error)[:1_000])))
-            self._report_once(f'cannot receive the run "{name[:200]}": {reason(error)}')
+            self._report(f'cannot receive the run "{name[:200]}": {reason(error)}')
             return
         # An answer that a peer cannot take is dropped, and its next hello asks again.
         if peer is None:
@@ -224,8 +235,3 @@ class Receiver:
             peer.replica.write(first.segment, first.offset, b"".join(joined.pieces))
         elif first.round == peer.round:
             peer.new_round()
-
-    def _report_once(self, problem: str) -> None:
-        if problem not in self._reported and len(self._reported) < 100:
-            self._reported.add(problem)
-            self._report(problem)

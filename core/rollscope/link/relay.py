@@ -9,12 +9,12 @@ import msgspec
 
 from rollscope.errors import reason
 from rollscope.journal.folder import segment_path
-from rollscope.link.address import Address, Tcp
+from rollscope.link.address import Address
 from rollscope.link.copies import Copy
-from rollscope.link.dialer import turned_away
 from rollscope.link.forwarder import Forwarder
 from rollscope.link.messages import Command, Hello
 from rollscope.link.outgoing import Segment
+from rollscope.link.receiver import once_each
 from rollscope.link.sending import offer_folder
 from rollscope.link.waker import Waker
 
@@ -29,8 +29,7 @@ class Relay:
     """
 
     def __init__(self, address: Address, folder: Path, report: Callable[[str], None]) -> None:
-        self._address, self._folder, self._report = address, folder, report
-        self._reported: set[str] = set()
+        self._address, self._folder, self._report = address, folder, once_each(report)
         self._news: dict[Path, _Relayed] = {}
         self._closing = False
         self._waker = Waker()
@@ -60,13 +59,12 @@ class Relay:
     def _run(self) -> None:
         with contextlib.closing(self._forwarder):
             for marker in sorted(self._folder.glob(f"*/{_MARKER}")):
-                if problem := offer_folder(self._forwarder, marker.parent):
-                    self._done(marker.parent, problem)
+                offer_folder(self._forwarder, marker.parent)  # one with no bytes yet can wait
             while not self._closing:
                 self._take_news()
                 self._forwarder.turn(self._waker)
-                if self._forwarder.dialer.turned_away >= 3 and isinstance(self._address, Tcp):
-                    self._report_once(turned_away(self._address))
+                if problem := self._forwarder.dialer.trouble():
+                    self._report(problem)
             self._take_news()
 
     def _take_news(self) -> None:
@@ -76,7 +74,7 @@ class Relay:
                 try:
                     (run_folder / _MARKER).touch()
                 except OSError as error:
-                    self._report_once(f"cannot mark {run_folder} as unsent: {reason(error)}")
+                    self._report(f"cannot mark {run_folder} as unsent: {reason(error)}")
             hello = msgspec.structs.replace(run.hello)
             segments = {
                 i: Segment.in_file(segment_path(run_folder, i), offer.life, run.size(i))
@@ -86,18 +84,13 @@ class Relay:
 
     def _done(self, run_folder: Path, problem: str) -> None:
         if problem:
-            self._report_once(f"cannot relay {run_folder}: {problem}")
+            self._report(f"cannot relay {run_folder}: {problem}")
         else:
             with contextlib.suppress(OSError):
                 (run_folder / _MARKER).unlink()
 
     def _refused(self, run_folder: Path, cause: str) -> None:
-        self._report_once(f"{self._address} cannot take {run_folder} for now: {cause}")
-
-    def _report_once(self, problem: str) -> None:
-        if problem not in self._reported and len(self._reported) < 100:
-            self._reported.add(problem)
-            self._report(problem)
+        self._report(f"{self._address} cannot take {run_folder} for now: {cause}")
 
 
 class _Relayed:

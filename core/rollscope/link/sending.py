@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rollscope.errors import LinkError, reason
 from rollscope.journal import folder
-from rollscope.link.address import Address, Tcp
-from rollscope.link.dialer import Dialer, turned_away
+from rollscope.link.address import Address
+from rollscope.link.dialer import Dialer
 from rollscope.link.forwarder import Forwarder
 from rollscope.link.outgoing import introduction, stored_segments
 
@@ -59,6 +59,5 @@ def send_runs(
 def _failure(address: Address, dialer: Dialer, has_begun: bool) -> str:
     if has_begun:
         return f"the link to {address} broke; run this again to send the rest"
-    if dialer.turned_away and isinstance(address, Tcp):
-        return turned_away(address)
-    return f"no receiver answers at {address}; open the app or start `rollscope record` there"
+    absent = f"no receiver answers at {address}; open the app or start `rollscope record` there"
+    return dialer.trouble(attempts=1) or absent

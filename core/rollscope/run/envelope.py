@@ -17,6 +17,7 @@ class Envelope(msgspec.Struct, array_like=True):
     number: int
     parts: dict[str, Part]
     vitals: Vitals | None = None
+    is_last: bool = False  # the worker is closing
 
     @property
     def receipt(self) -> bytes:

@@ -23,7 +23,7 @@ from rollscope.notices import Notices
 from rollscope.run.envelope import Envelope
 from rollscope.run.roster import Roster
 from rollscope.run.route import Route, host_addresses, this_place, ways_to
-from rollscope.run.worker import Worker, close_workers_here, worker_for
+from rollscope.run.worker import REPORT_SECONDS, Worker, close_workers_here, worker_for
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import COUNTER, TIMER
 from rollscope.stats.report import Report
@@ -46,6 +46,8 @@ class Inbox:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._listeners: dict[Listener, threading.Thread] = {}
+        self._open: dict[str, set[str]] = {}  # by name, the sources that have not closed
+        self._unheard: set[str] = set()
         self._closing = not listen
         self._has_tried_network = False
         self._route = Route(life, this_place(), None)
@@ -59,13 +61,21 @@ class Inbox:
             self._notices.warn("listen", f"workers on this host cannot report to this run: {error}")
 
     def worker(self, name: str) -> Worker:
+        if name not in self._open:
+            self._unheard.add(name)
         worker = worker_for(self._route, name)
         worker._route_from_afar = self._route_from_afar
         return worker
 
     def close(self, deadline: float) -> None:
-        """Close this process's workers, merge what has already arrived, and stop."""
+        """Close this process's workers, give the others time for one more report, and stop."""
         close_workers_here(self._route.life, deadline)
+        now = time.monotonic()
+        until = now + min(REPORT_SECONDS + 0.1, (deadline - now) / 2)
+        while not self._closing and time.monotonic() < until:
+            if not self._unheard and not any(list(self._open.values())):
+                break
+            time.sleep(0.01)
         self._closing = True
         listeners = list(self._listeners.items())
         for listener, _ in listeners:
@@ -134,6 +144,9 @@ class Inbox:
             if envelope.parts:
                 reports.append(_with_own_share(envelope))
             receipts.append((frames[0], envelope.receipt))
+            sources = self._open.setdefault(envelope.worker, set())
+            (sources.discard if envelope.is_last else sources.add)(envelope.source)
+            self._unheard.discard(envelope.worker)
         if reports:
             self._run.merge(*reports)
         for sender, receipt in receipts:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rollscope.errors import LinkError
+from rollscope.limits import LOGGED_KEY_CHARACTERS
 from rollscope.link.address import find_address
 from rollscope.notices import Notices
 from rollscope.run.claim import claim
@@ -13,7 +14,7 @@ from rollscope.run.config_copy import given
 from rollscope.run.own_folder import OwnFolder
 from rollscope.run.run import Run
 from rollscope.run.writers import Writer
-from rollscope.stats.values import LONGEST_KEY, storable
+from rollscope.stats.values import storable
 
 
 def init(
@@ -51,8 +52,8 @@ def init(
     except LinkError as error:
         address = None
         Notices().misuse("url", ValueError(f"{error}. The run is recorded, but not shown live"))
-    name = storable(str(name))[:LONGEST_KEY] or "run"
-    run_id = None if id is None else storable(str(id))[:LONGEST_KEY]
+    name = storable(str(name))[:LOGGED_KEY_CHARACTERS] or "run"
+    run_id = None if id is None else storable(str(id))[:LOGGED_KEY_CHARACTERS]
     parent = Path(dir).expanduser().absolute()
     taken = dir.claim(name) if isinstance(dir, OwnFolder) else claim(parent, name, run_id, resume)
     return Run(taken, settings, address, writers, signals, control)

@@ -159,7 +159,7 @@ class _Reporter:
             dialer.hurry()
             if self._deliver(dialer) or not self._has_values:
                 self._sample_at = 0.0
-                self._next_report()
+                self._next_report(is_last=True)
                 self._all_delivered = not self._has_values  # vitals alone are not worth a warning
                 self._all_delivered |= self._deliver(dialer)
 
@@ -172,13 +172,14 @@ class _Reporter:
             "firewall is in the way, set ROLLSCOPE_WORKER_URL for the run's process",
         )
 
-    def _next_report(self) -> None:
+    def _next_report(self, is_last: bool = False) -> None:
         try:
             envelope = self._worker._next_envelope()
+            envelope.is_last = is_last
             is_due = time.monotonic() >= self._sample_at or envelope.source != self._sampled_source
             if self._sample_seconds and is_due:
                 envelope.vitals, self._sampled_source = self._vitals(), envelope.source
-            if envelope.parts or envelope.vitals:
+            if envelope.parts or envelope.vitals or is_last:
                 self._message, self._receipt = envelope.frames(), envelope.receipt
                 self._send_at, self._has_values = 0.0, bool(envelope.parts)
         except Exception as error:  # a user's reducer

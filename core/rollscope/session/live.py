@@ -13,13 +13,34 @@ from rollscope.session.session import Session
 
 _FOLLOW_SECONDS = 1.0
 _SEARCH_SECONDS = 3.0
+_FEED_SHARE = 0.25  # of the time
+_BURST_SECONDS = 0.1
+
+
+class _Pace:
+    """Keeps feeding to its share of the time, since the window needs the interpreter too.
+
+    Little is lost by it: what waits is then taken in larger pieces, which cost far less a point.
+    """
+
+    def __init__(self) -> None:
+        self._rested_at = 0.0
+
+    def rest_after(self, seconds: float) -> None:
+        now = time.monotonic()
+        self._rested_at = max(self._rested_at, now - _BURST_SECONDS) + seconds / _FEED_SHARE
+        if self._rested_at > now:
+            time.sleep(min(self._rested_at - now, _BURST_SECONDS))
+            self._rested_at = min(self._rested_at, time.monotonic())
 
 
 class _LiveRun:
     """The Replica that feeds a run in the session, and a copy on disk where one is needed."""
 
-    def __init__(self, session: Session, run: JournalRun, copy: copies.Copy | None) -> None:
-        self._session, self._run, self._copy = session, run, copy
+    def __init__(
+        self, session: Session, run: JournalRun, copy: copies.Copy | None, pace: _Pace
+    ) -> None:
+        self._session, self._run, self._copy, self._pace = session, run, copy, pace
         self._is_live = False
 
     def size(self, segment: int) -> int:
@@ -29,7 +50,9 @@ class _LiveRun:
     def write(self, segment: int, offset: int, data: bytes) -> None:
         if self._is_live:
             self._run.heard()
+        began = time.thread_time()
         self._run.feed(segment, offset, data)
+        self._pace.rest_after(time.thread_time() - began)
         if self._copy is not None:
             try:
                 self._copy.write(segment, offset, data)
@@ -54,6 +77,7 @@ class LiveFeed:
         self._session = session
         self._copies_in = copies_in
         self._closing = threading.Event()
+        self._pace = _Pace()
         self.receiver: Receiver | None = None
         try:
             self.receiver = Receiver(url, self._attach, session.report)
@@ -85,7 +109,7 @@ class LiveFeed:
             run.source = source
         else:
             run = JournalRun(hello.uid, hello.name, source)
-        replica = _LiveRun(self._session, run, copy)
+        replica = _LiveRun(self._session, run, copy, self._pace)
         replica.heard(hello)
         if copy is not None:
             run.refresh()  # so that the run need not send again what is in the copy

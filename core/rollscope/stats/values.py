@@ -13,7 +13,6 @@ from rollscope.arrays import Floats
 from rollscope.stats.metric import Exact
 
 Key = str | tuple[Any, ...]
-LONGEST_KEY = limits.LOGGED_KEY_CHARACTERS
 
 SCALAR_TYPES = frozenset(
     {float, int, bool, np.float64, np.float32, np.float16, np.int64, np.int32, np.bool_}
