@@ -131,7 +131,7 @@ class Feed:
                 return
             metric = Statistic(key_name(key), Settings(reduce))
             metric.add([floats])
-            recorder.prepare(step, [(metric, metric.summary())])()
+            recorder.prepare(step, now(), [(metric, metric.summary())])()
             self._next_steps[key] = step + 1
         except Exception as error:
             self.misused(key, error)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from rollscope.redaction import without_keys
 from rollscope.stats.values import storable
 
 
@@ -51,7 +52,7 @@ def edited(config: Any, changes: Mapping[Any, Any], schema: Mapping[str, Any]) -
 
 
 def recorded_form(config: Any) -> Any:
-    """Plain data that msgpack can hold."""
+    """Plain data that msgpack can hold, with no link key in it."""
     from rollscope.config._plain import to_plain
 
     return _packable(to_plain(config))
@@ -64,4 +65,4 @@ def _packable(value: Any) -> Any:
         return [_packable(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return str(value)  # a 128-bit seed, say
-    return storable(value) if isinstance(value, str) else value
+    return without_keys(storable(value)) if isinstance(value, str) else value

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.journal.records import Note, now
 from rollscope.notices import warn
-from rollscope.redaction import without_keys
 from rollscope.run.config_copy import Given, edited, frozen_copy, recorded_form
 from rollscope.run.recorder import Recorder
 from rollscope.run.steering import Refusal
@@ -154,12 +153,4 @@ class ConfigVersions:
         plain = recorded_form(self._current)
         self._recorder.note(Note(now(), step, "config", "", storable(text), plain), essential=True)
         self._version += 1
-        self._recorder.tell_writers("write_config", _without_keys(plain))
-
-
-def _without_keys(plain: Any) -> Any:
-    if isinstance(plain, dict):
-        return {_without_keys(name): _without_keys(value) for name, value in plain.items()}
-    if isinstance(plain, list):
-        return [_without_keys(value) for value in plain]
-    return without_keys(plain) if isinstance(plain, str) else plain
+        self._recorder.tell_writers("write_config", plain)

@@ -10,8 +10,8 @@ from rollscope.stats.metric import Exact, decode_exact, exact_from
 
 
 class PastCounter:
-    """It leaves out what a life that was cut short published on its way out. That work belongs to
-    a step that was never reached, and will be done again."""
+    """It leaves out what was published on SIGTERM, or on the way out of a life that was cut short.
+    That work belongs to a step that had not been reached, and may be done again."""
 
     def __init__(self, past: LoadedRun, key: str) -> None:
         series = past[key]
@@ -19,6 +19,8 @@ class PastCounter:
         for event in past.events:
             if event.kind in ("stopped", "failed"):
                 is_whole &= (series._segment != event.segment) | (series.time < event.time)
+            elif event.kind == "signal":
+                is_whole &= (series._segment != event.segment) | (series.time != event.time)
         self._series = series._select(is_whole)
         self._exact = {
             item.micros: item.payload

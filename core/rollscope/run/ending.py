@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Iterator
 from multiprocessing.util import Finalize
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rollscope.run.run import Run
@@ -20,28 +20,8 @@ EXIT_SECONDS = 1.5  # with the clean-up around it, an exit stays within 2 s
 _LEAST_SECONDS = 0.1
 
 
-class Saver(Protocol):
-    """A run or a worker, as SIGTERM sees it."""
-
-    def _is_busy_here(self) -> bool: ...
-
-    def _save_for_signal(self, is_fatal: bool, timeout: float) -> None: ...
-
-
-_savers: list[Saver] = []
+_runs: list["Run"] = []  # those that SIGTERM saves
 _exit_deadline: list[float] = []  # one for all the runs of the process
-
-
-def save_on_sigterm(saver: Saver) -> None:
-    _savers.append(saver)
-    _Handler.install()
-
-
-def stop_saving(saver: Saver) -> None:
-    if saver in _savers:
-        _savers.remove(saver)
-    if not _savers:
-        _Handler.uninstall()
 
 
 def outcome(error: BaseException | None) -> tuple[str, str]:
@@ -50,7 +30,7 @@ def outcome(error: BaseException | None) -> tuple[str, str]:
         return "finished", ""
     if isinstance(error, KeyboardInterrupt):
         return "stopped", "Ctrl-C"
-    if isinstance(error, SystemExit) and any(getattr(s, "_signalled", False) for s in _savers):
+    if isinstance(error, SystemExit) and any(run._signalled for run in _runs):
         return "stopped", "SIGTERM"  # the program's own handler chose the exit code
     return "failed", "".join(traceback.format_exception(error))
 
@@ -78,7 +58,8 @@ class Watch:
         # A crash is recorded before that, since joining them may then take for ever.
         self._at_crash = Finalize(None, self._exit, (True,), exitpriority=1)
         if signals:
-            save_on_sigterm(run)
+            _runs.append(run)
+            _Handler.install()
 
     def error_in_flight(self) -> BaseException | None:
         """The exception that a `finally` or `except` block is running for."""
@@ -88,7 +69,10 @@ class Watch:
         self._at_exit.cancel()
         self._at_crash.cancel()
         self._earlier_errors = (None, None)
-        stop_saving(self._run)
+        if self._run in _runs:
+            _runs.remove(self._run)
+        if not _runs:
+            _Handler.uninstall()
 
     def _if_new(self, error: BaseException | None) -> BaseException | None:
         return None if any(error is earlier for earlier in self._earlier_errors) else error
@@ -125,7 +109,7 @@ class _Handler:
             signal.signal(signal.SIGTERM, handler._earlier)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        runs = list(_savers)
+        runs = list(_runs)
         # A handler set later may call this one, as it would any callable that it replaced. It has
         # then taken the place of the default action, and must not be run a second time.
         is_chained = signal.getsignal(number) is not self
@@ -168,7 +152,7 @@ def _signal_again() -> None:
 
 
 def _after_fork() -> None:
-    _savers.clear()
+    _runs.clear()
     _exit_deadline.clear()
     _Handler.uninstall()
 

@@ -45,6 +45,7 @@ class Publishing(MetricsLogger):
         self._publishing = threading.RLock()  # keeps a call's values and its step together
         self._restored_time = claim.start.time
         self._past_counters: dict[str, PastCounter] = {}
+        self._owed_totals: set[str] = set()
         if claim.past is not None:
             self._steps.first = max(claim.past.last_steps(), default=-1) + 1  # it hides nothing
             self._past_counters = {key: PastCounter(claim.past, key) for key in claim.past}
@@ -141,20 +142,19 @@ class Publishing(MetricsLogger):
         shape = self._row_shapes[keys] = _RowShape(packed, [m.buffer for m in metrics])
         return shape
 
-    def _publish(self, step: int, prefix: str = "", steer: bool = True) -> None:
+    def _publish(self, step: int, prefix: str = "") -> None:
         if self._is_interrupted():
             return
         with self._publishing:
             published = self._record_interval(step, prefix)
-        if steer:
-            self._steer(published, prefix)
+        self._steer(published, prefix)
 
     def _is_interrupted(self) -> bool:
         """Whether a signal handler is calling from inside a publish. Its values then wait."""
         locks: Any = (self._publishing, self._lock)
         return bool(locks[0]._is_owned() or locks[1]._is_owned())
 
-    def _record_interval(self, step: int, prefix: str) -> int | None:
+    def _record_interval(self, step: int, prefix: str, time: int | None = None) -> int | None:
         """Returns the step as an int, or None if nothing could be published."""
         try:
             self._recorder.admit()
@@ -167,9 +167,11 @@ class Publishing(MetricsLogger):
                 self._ask(reporter, step, False)
         self._settle_devices()
         with self._lock:
+            if self._owed_totals and time is None:
+                self._repeat_totals(prefix)
             if self._past_counters:
                 self._place_counters(step, prefix)
-            self._end_interval(_summary, prefix, partial(self._prepare, step))
+            self._end_interval(_summary, prefix, partial(self._prepare, step, time))
         return step
 
     def _ask(self, reporter: Reporter, step: int, is_flush: bool) -> None:
@@ -179,10 +181,10 @@ class Publishing(MetricsLogger):
             self._misused("publish", error)
 
     def _prepare(
-        self, step: int, taken: Sequence[tuple[Metric, Summary]]
+        self, step: int, time: int | None, taken: Sequence[tuple[Metric, Summary]]
     ) -> Callable[[], None] | None:
         try:
-            return self._recorder.prepare(step, taken)
+            return self._recorder.prepare(step, time or now(), taken)
         except ValueError as error:
             raise_if_from_handler(error)
             self._notices.warn("publish", f"the points at step {step:,} are left out: {error}")
@@ -213,18 +215,39 @@ class Publishing(MetricsLogger):
             step = self._steps.newest.get("")
             self._recorder.note(Note(self._restored_time, step, "restore", data=totals))
 
-    def _publish_pending(self) -> None:
+    def _publish_pending(self, time: int | None = None) -> None:
+        """Each key at its scope's newest step, and with this time if one is given."""
         steps = self._steps
         for reporter, own in self._reporters.items():
             self._ask(reporter, steps.of(own or ""), True)
         if self._is_interrupted():
             return
         self._settle_devices()
-        for prefix in sorted(filter(None, list(steps.newest)), key=len, reverse=True):
-            self._publish(steps.newest[prefix], prefix)
-        self._fold_buffers()
-        if self._touched:
-            self._publish(steps.of(""), steer=False)
+        with self._publishing:
+            for prefix in sorted(filter(None, list(steps.newest)), key=len, reverse=True):
+                self._record_interval(steps.newest[prefix], prefix, time or now())
+            self._fold_buffers()
+            if self._touched:
+                self._record_interval(steps.of(""), "", time or now())
+
+    def _publish_for_signal(self, time: int) -> None:
+        """A resume knows these points by their time, and leaves them out of its counters.
+
+        So if the program goes on, each counter is published again at its next step.
+        """
+        if self._steps.first and not self._steps.newest:
+            return  # a point now would say that the run has resumed at a step where it has not
+        self._publish_pending(time)
+        with self._lock:
+            for key, metric in self._metrics.items():
+                if isinstance(metric, Counter) and metric.total != metric.restored:
+                    self._owed_totals.add(key)
+
+    def _repeat_totals(self, prefix: str) -> None:
+        for key in [key for key in self._owed_totals if key.startswith(prefix)]:
+            self._owed_totals.discard(key)
+            if isinstance(counter := self._metrics.get(key), Counter):
+                counter.buffer.append(0)
 
     def _steer(self, step: int | None, prefix: str) -> None:
         """Called after each publish, with no lock held."""

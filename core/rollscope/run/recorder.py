@@ -95,13 +95,15 @@ class Recorder:
                 numbers |= {key: number for number, key in new.items()}
         return points.pack_keys([numbers[key] for key in wanted])
 
-    def prepare(self, step: int, taken: Sequence[tuple[Metric, Summary]]) -> Callable[[], None]:
+    def prepare(
+        self, step: int, time: int, taken: Sequence[tuple[Metric, Summary]]
+    ) -> Callable[[], None]:
         """The call that records these summaries. It does so once, however often it is made."""
         arguments = (step, {m.key: s for m, s in taken}) if self._has_writers else None
         if (keys := self.packed_keys([(m.key, m.settings) for m, _ in taken])) is None:
             taken = [pair for pair in taken if self._has_room(pair[0].key)]
             keys = self.packed_keys([(m.key, m.settings) for m, _ in taken])
-        entries = _entries(step, keys, taken) if keys else []
+        entries = _entries(step, time, keys, taken) if keys else []
 
         def record() -> None:
             if not self.refusal:
@@ -124,8 +126,9 @@ class Recorder:
         return True
 
 
-def _entries(step: int, keys: bytes, taken: Sequence[tuple[Metric, Summary]]) -> list[Entry]:
-    time = now()
+def _entries(
+    step: int, time: int, keys: bytes, taken: Sequence[tuple[Metric, Summary]]
+) -> list[Entry]:
     values: list[float] = []
     details: dict[int, points.Details] = {}
     attachments = []

@@ -158,7 +158,8 @@ class Run(Publishing, Steerable):
             self._steering.serve(step)
 
     def _working_locks(self) -> list[Any]:
-        return [self._publishing, self._lock, self._journal.lock, self._devices.lock]
+        """In the order in which they are taken."""
+        return [self._publishing, self._devices.lock, self._lock, self._journal.lock]
 
     def _is_busy_here(self) -> bool:
         """Whether a signal has interrupted this thread in the middle of our own work."""
@@ -166,21 +167,15 @@ class Run(Publishing, Steerable):
         return any(lock._is_owned() for lock in locks)
 
     def _save_for_signal(self, is_fatal: bool, timeout: float) -> None:
-        self._note_signal("SIGTERM")
-        if is_fatal:
-            self._end("stopped", "SIGTERM", timeout)
-        else:
-            self._flush(timeout)  # the program may well go on, to save a checkpoint
-
-    def _note_signal(self, name: str) -> None:
+        deadline, at = time.monotonic() + timeout, now()
         self._signalled = True
         if self._steering is not None:
             self._steering.is_signalled = True
-        self._journal.add(Signal(now(), name), essential=True)
-
-    def _flush(self, timeout: float) -> None:
-        deadline = time.monotonic() + timeout
-        self._publish_pending()
+        self._journal.add(Signal(at, "SIGTERM"), essential=True)
+        if is_fatal:
+            self._end("stopped", "SIGTERM", timeout)
+            return
+        self._publish_for_signal(at)  # the program may well go on, to save a checkpoint
         self._encoder.flush(deadline)
         self._journal.flush(deadline)
         if self._link:
@@ -192,7 +187,7 @@ class Run(Publishing, Steerable):
             if self._has_ended:
                 return
             # A resume leaves out what was counted in work that was cut short: see PastCounter.
-            cut_short = None if state == "finished" else now()
+            cut_short = now() if state != "finished" or self._signalled else None
             # A signal handler may be ending the run from inside its work. That is overtaken.
             with ending.set_aside(self._working_locks()):
                 try:

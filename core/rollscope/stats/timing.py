@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from rollscope.notices import raise_if_from_handler
 from rollscope.stats.values import Key, key_name
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class TimerTree:
                 place.path, place.inner = None, outer.inner
             self._size += 1
             return outer.inner.setdefault(key, place)
-        except Exception:
+        except Exception as error:
+            raise_if_from_handler(error)
             return self._nowhere  # the logger says what is wrong with the key
 
     def spent(self, now: float) -> dict[str, Spent]:
