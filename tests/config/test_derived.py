@@ -126,3 +126,14 @@ def test_missing_spaces_come_from_the_arguments_then_the_environment():
         config.policy_specs(env)
     with pytest.raises(ConfigError, match="observation_space: is not known"):
         config.policy_specs()
+
+
+def test_checking_policies_with_overrides_copies_each_only_a_few_times(monkeypatch):
+    copies, copy = [], PolicySpec._copied
+    monkeypatch.setattr(PolicySpec, "_copied", lambda s, **how: copies.append(s) or copy(s, **how))
+    league = {f"p{n}": {"overrides": {"lr": n}} for n in range(50)}
+    assert PPO(policies=league).policy_config("p7").lr == 7
+    assert len(copies) < 20 * len(league)
+    league["p31"] = {"overrides": {"lr": -1}}
+    with pytest.raises(ConfigError, match=r"^policies\.p31\.overrides\.lr: must be 0 or more$"):
+        PPO(policies=league)

@@ -92,8 +92,13 @@ BAD_FILES = [
     ("a.json", "[" * 500_000, "a.json: nested more than 32"),
     ("a.json", '{"a":' * 40 + "1" + "}" * 40, "a.json:1: nested more than 32"),
     ("a.toml", "lr = 1\ngamma =\n", "a.toml:2: not valid TOML"),
-    ("a.toml", "a = " + "[" * 50_000, "nested more than"),
-    ("a.toml", "a" + ".a" * 40 + " = 1", "a.toml: nested more than 32"),
+    ("a.toml", "a = " + "[" * 10_000, "nested more than"),
+    ("a.toml", "a = " + "[" * 40 + "]" * 40, "a.toml: nested more than 32"),
+    ("a.toml", "a = [" + "1," * 500_000 + "]", "a.toml: has more than 20,000 lines and values"),
+    ("a.toml", "#\n" * 500_000, "a.toml: has more than 20,000 lines and values"),
+    ("a.toml", "x = {a" + ".a" * 8 + " = 1}", "a.toml: a key has more than 8 parts"),
+    ("a.toml", "[[a" + '."a"' * 8 + "]]  # deep", "a.toml: a key has more than 8 parts"),
+    ("a.toml", "".join(f"a.b.k{n} = 1\n" for n in range(251)), "have more than 500 dots"),
     ("a.yaml", "```yaml\nlr: 1\n```\n", "a.yaml:1: ``` is Markdown"),
     ("a.yaml", "lr:\xa01\ngamma: 1\n", "a.yaml:1: has a no-break space"),
     ("a.json", " \n", "a.json: is empty"),
@@ -104,6 +109,25 @@ BAD_FILES = [
 @pytest.mark.parametrize(("name", "text", "message"), BAD_FILES, ids=range(len(BAD_FILES)))
 def test_a_bad_file_is_refused_with_its_cause(write, name, text, message):
     assert message in refusal(write(name, text))
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_what_is_in_strings_comments_and_numbers_counts_against_no_limit_of_toml(write, quote):
+    words = "a.b.c.d.e.f.g.h.i = [{," * 7_000
+    text = f"# {words}\n[env_config]\na = {quote}{words}{quote}\nb = [{'[0, 0.5],' * 600}]\n"
+    assert PPO.from_file(write("a.toml", text)).env_config == {"a": words, "b": [[0, 0.5]] * 600}
+
+
+def test_deep_json_is_refused_whatever_the_recursion_limit(write, script):
+    process = script(
+        """
+        sys.setrecursionlimit(10**6)
+        rollscope.AlgorithmConfig.from_file(sys.argv[1])
+        """,
+        write("a.json", "[" * 500_000),
+    )
+    process.done(code=1)
+    assert "nested more than 32" in process.complaints
 
 
 def test_a_missing_file_and_a_folder_are_refused(tmp_path):

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from rollscope.arrays import Ints
+from rollscope.decoding import from_msgpack
 
 KIND = "replay_map"
 MOST_COLUMNS = 48
@@ -53,7 +54,7 @@ def count_items(sampler: str, capacity: int, live: int, ages: Ints, reuse: Ints)
 def decode(payload: bytes) -> ReplayMap | None:
     """None if the bytes hold no map."""
     try:
-        found = msgspec.msgpack.decode(payload, type=ReplayMap)
-    except (msgspec.MsgspecError, ValueError):
+        found = from_msgpack(payload, ReplayMap)
+    except ValueError:
         return None
     return found if len(set(map(len, found.counts))) == 1 else None

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import PrivateAttr, field_validator
+from pydantic import BaseModel, PrivateAttr, field_validator
 
 from rollscope.config._config import Config
-from rollscope.config._errors import ConfigError, Fault, KeyPath, suggestion
+from rollscope.config._errors import SHOWN_FAULTS, ConfigError, Fault, KeyPath, suggestion
 from rollscope.config._field import Overrides, field, group_of, names_of
 from rollscope.config._merging import Whole
 from rollscope.config._naming import unknown_name
@@ -211,14 +211,14 @@ class AlgorithmConfig(Config):
             yield "evaluation_parallel", "needs evaluation_num_workers of 1 or more"
         if self.evaluation_duration == "auto" and not self.evaluation_parallel:
             yield "evaluation_duration", '"auto" needs evaluation_parallel; or give a number'
+        known, named = set(self.policy_ids), []
         if isinstance(self.policies_to_train, list):
-            for policy in self.policies_to_train:
-                if policy not in self.policy_ids:
-                    yield "policies_to_train", self._no_such_policy(policy)
+            named += [("policies_to_train", policy) for policy in self.policies_to_train]
         if isinstance(self.policy_mapping, dict):
-            for agent, policy in self.policy_mapping.items():
-                if policy not in self.policy_ids:
-                    yield f"policy_mapping.{agent}", self._no_such_policy(policy)
+            named += [(f"policy_mapping.{agent}", p) for agent, p in self.policy_mapping.items()]
+        # Each suggestion looks through all the policies.
+        for key, policy in [pair for pair in named if pair[1] not in known][:SHOWN_FAULTS]:
+            yield key, self._no_such_policy(policy)
 
     @field_validator("policies", mode="before")
     @classmethod
@@ -283,8 +283,9 @@ class AlgorithmConfig(Config):
         if self._policy is not None:
             return own
         differing = [policy for policy, spec in self.policies.items() if spec.overrides]
+        shared = self._copied(frozen=True) if differing else self
         derivations: list[tuple[int, Callable[[], object]]] = [
-            *((3, functools.partial(self.policy_config, policy)) for policy in differing),
+            *((3, functools.partial(shared._check_policy, policy)) for policy in differing),
             (1, lambda: self.evaluation_config),
         ]
         faults = list(own)
@@ -296,6 +297,15 @@ class AlgorithmConfig(Config):
                 said = {(fault.path, fault.message) for fault in faults}
                 faults += [f for f in error.faults if (f.path[depth:], f.message) not in said]
         return faults
+
+    def _check_policy(self, policy: str) -> None:
+        """Raise what `policy_config` would, without a copy of every policy for each of them."""
+        twin = BaseModel.__copy__(self)
+        twin._policy = policy
+        try:
+            twin._fill(self._values(), self.policies[policy].overrides)
+        except ConfigError as error:
+            raise ConfigError(*error.under("policies", policy, "overrides")) from None
 
     def _no_such_policy(self, policy: str) -> str:
         advice = suggestion(policy, self.policy_ids) or "; add it to policies"

@@ -316,8 +316,10 @@ class Config(BaseModel):
 
 
 def _configs_in(path: KeyPath, value: Any) -> Iterator[tuple[KeyPath, Config]]:
+    """Those that may have been edited since they were checked."""
     if isinstance(value, Config):
-        yield path, value
+        if not value.is_frozen:
+            yield path, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _configs_in((*path, key), item)

@@ -145,8 +145,9 @@ class Document:
         self, faults: Iterable[Fault], elsewhere: Callable[[KeyPath], bool] = lambda _: False
     ) -> list[Fault]:
         """Add the file and line to faults, unless their values came from the command line."""
-        # Finding a line in TOML costs a parse, so a long file gets only its first few.
-        wanted = 1 + 200_000 // (len(self._text) + 1) if self.format == "toml" else SHOWN_FAULTS
+        # Finding a line in TOML costs a parse, so a long or dotted file gets only its first few.
+        cost = 1 + len(self._text) + self._text.count(".") ** 2 // 4
+        wanted = 1 + 200_000 // cost if self.format == "toml" else SHOWN_FAULTS
         placed: list[Fault] = []
         for fault in faults:
             if fault.line is None and elsewhere(fault.path):

@@ -8,7 +8,9 @@ from typing import Any
 
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._frozen import MAX_DEPTH, TOO_DEEP
-from rollscope.config._tree import MAX_VALUES, TOO_MANY, Node, error_at, repeated_key
+from rollscope.config._tree import MAX_DOUBTS, MAX_VALUES, TOO_MANY, Node, error_at, repeated_key
+from rollscope.decoding import check_json
+from rollscope.limits import OverLimit
 
 _BETWEEN = re.compile(r"[\s,:]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -19,6 +21,8 @@ def parse(text: str) -> tuple[Node, list[Fault]]:
     if not text.strip():
         return Node(0, len(text), {}), []
     try:
+        # Its size is judged below, where commas in strings do not count.
+        check_json(raw := text.encode(errors="replace"), most_values=len(raw))
         json.loads(text)
     except json.JSONDecodeError as error:
         rest, message = text[error.pos :], error.msg[0].lower() + error.msg[1:]
@@ -27,7 +31,7 @@ def parse(text: str) -> tuple[Node, list[Fault]]:
         elif rest[:1] in ("}", "]") and text[: error.pos].rstrip().endswith(","):
             message = "remove the comma before the closing bracket"
         raise error_at(text, error.pos, f"not valid JSON: {message}") from None
-    except RecursionError:
+    except OverLimit:
         raise ConfigError(TOO_DEEP) from None
     except ValueError:
         raise ConfigError("not valid JSON: a number has thousands of digits") from None
@@ -63,7 +67,7 @@ class _Reader:
                 key, key_end = self.decoder.raw_decode(text, offset)
                 child = self.node(key_end, (*path, key))
                 child.key = offset, key_end
-            if (first := children.pop(key, None)) and len(self.doubts) < 100:
+            if (first := children.pop(key, None)) and len(self.doubts) < MAX_DOUBTS:
                 self.doubts.append(repeated_key(text, (*path, key), first, child))
             children[key] = child
             offset = self.skip(child.end)

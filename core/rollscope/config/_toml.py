@@ -13,13 +13,20 @@ from tomlkit.items import AoT, Array, InlineTable, Table
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._frozen import TOO_DEEP, copied
 from rollscope.config._plain import ABSENT, lookup, to_plain
-from rollscope.config._tree import line_at
+from rollscope.config._tree import MAX_VALUES, line_at
 
 _MARKER = "rollscope-is-looking-for-this-line"
+_MOST_PARTS, _MOST_DOTS = 8, 500
+# A closing quote is optional, so that no match is ever given up and tried again.
+_STRING_OR_COMMENT = re.compile(
+    r'"""(?:[^"\\]+|\\[\s\S]|"(?!""))*"{0,5}|"(?:[^"\\\n]+|\\.)*"?'
+    r"|'''(?:[^']+|'(?!''))*'{0,5}|'[^'\n]*'?|#.*"
+)
 
 
 def parse(text: str) -> dict[str, Any]:
     """Raises ConfigError."""
+    _measure(text)
     try:
         data: dict[str, Any] = to_plain(copied(tomlkit.parse(text).unwrap(), frozen=False))
     except RecursionError:
@@ -29,6 +36,22 @@ def parse(text: str) -> dict[str, Any]:
         line = error.line if isinstance(error, ParseError) else None
         raise ConfigError(Fault((), f"not valid TOML: {problem}", line=line)) from None
     return data
+
+
+def _measure(text: str) -> None:
+    """tomlkit is slow, and with dotted keys far worse than linear: 3 kB of them can take 15 s."""
+    bare = _STRING_OR_COMMENT.sub("", text)
+    if sum(map(bare.count, "\n,[{")) > MAX_VALUES:
+        raise ConfigError(f"has more than {MAX_VALUES:,} lines and values; this is not a config")
+    dots = 0
+    for piece in map(str.strip, re.split("[\n,{]", bare)):
+        key, equals, _ = piece.partition("=")
+        if equals or (key.startswith("[") and key.endswith("]")):
+            if key.count(".") >= _MOST_PARTS:
+                raise ConfigError(f"a key has more than {_MOST_PARTS} parts; use YAML or JSON")
+            dots += key.count(".")
+    if dots > _MOST_DOTS:
+        raise ConfigError(f"its keys have more than {_MOST_DOTS:,} dots; use YAML or JSON")
 
 
 def fresh(data: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from rollscope.config._errors import ConfigError, Fault, KeyPath
 
 MAX_VALUES = 20_000
 TOO_MANY = f"holds more than {MAX_VALUES:,} values, aliases included; this is not a config"
+MAX_DOUBTS = 100  # finding the line of each takes a pass over the text
 
 
 @dataclass

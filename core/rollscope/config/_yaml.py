@@ -19,7 +19,15 @@ from ruamel.yaml.scanner import Scanner
 from rollscope.config._errors import ConfigError, Fault, KeyPath
 from rollscope.config._frozen import MAX_DEPTH, TOO_DEEP
 from rollscope.config._scalars import quoted, read_number, read_scalar, spell_number
-from rollscope.config._tree import MAX_VALUES, TOO_MANY, Node, error_at, line_at, repeated_key
+from rollscope.config._tree import (
+    MAX_DOUBTS,
+    MAX_VALUES,
+    TOO_MANY,
+    Node,
+    error_at,
+    line_at,
+    repeated_key,
+)
 
 _STANDARD = "tag:yaml.org,2002:"
 _DATA_TAGS = {"", "!", "map", "seq", "str", "int", "float", "bool", "null", "timestamp"}
@@ -91,7 +99,7 @@ class _Reader:
             self.alias(node, path)
         else:
             tag = str(event.tag or "").removeprefix(_STANDARD)
-            if tag not in _DATA_TAGS:
+            if tag not in _DATA_TAGS and len(self.doubts) < MAX_DOUBTS:
                 message = f'the tag "{tag}" is not run or imported; write a plain value'
                 self.doubts.append(Fault(path, message, line=line_at(self.text, start)))
             self.size += 1
@@ -178,7 +186,7 @@ class _Reader:
         else:
             if key in node.children:
                 first = node.children.pop(key)
-                if len(self.doubts) < 100:
+                if len(self.doubts) < MAX_DOUBTS:
                     self.doubts.append(repeated_key(self.text, (*path, key), first, child))
             node.children[key] = child
         return child
