@@ -144,8 +144,10 @@ def _origin(run: LoadedRun, key: str, segment: int) -> tuple[float, float]:
             continue
         if event.kind in ("start", "resume"):
             began = max(began, event.time)
-        elif event.kind == "restore" and isinstance(event.data, dict) and key in event.data:
-            began, base = event.time, float(event.data[key])
+        elif event.kind == "restore" and isinstance(event.data, dict):
+            total = event.data.get(key)
+            if isinstance(total, int | float):
+                began, base = event.time, float(total)
     return began, base
 
 
