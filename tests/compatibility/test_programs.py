@@ -27,6 +27,7 @@ def test_it_runs_as_it_did(program, tmp_path):
             "ROLLSCOPE_SAMPLE_SECONDS": "0",
             "ROLLSCOPE_STRICT": "1",
             "ROLLSCOPE_URL": f"ipc://{home}/link",
+            "ROLLSCOPE_WORKER_URL": "tcp://127.0.0.1:0",
         }
         ended = subprocess.run(
             [sys.executable, program], cwd=tmp_path, env=environment, capture_output=True, text=True
