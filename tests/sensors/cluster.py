@@ -9,9 +9,10 @@ import ray
 from ray.cluster_utils import Cluster
 
 import rollscope
+from rollscope.analysis.throughput import overview
 from rollscope.demo.launch import train
 from rollscope.demo.ppo_config import PPOConfig
-from rollscope.sensors import make_resolver
+from rollscope.sensors import WorkerError, make_resolver
 from tests.sensors import checks
 from tests.sensors.devices import Where
 from tests.waiting import wait_until
@@ -75,10 +76,20 @@ def main():
             checks.a_worker_killed_between_steps_gets_the_constants_again(resolver, folder())
         for number in (0, 1):
             assert run.peek(f"workers/sensors-{number}/sensors/agent_steps") > 0
+    table = overview(rollscope.load(run.path).runs[0], 0, 0).workers
+    assert sorted(row.name for row in table) == ["sensors-0", "sensors-1"]
+    with make_resolver(
+        "ray", workers=1, actor_options={"max_restarts": -1, "max_task_retries": -1}
+    ) as resolver:
+        checks.a_worker_killed_between_steps_gets_the_constants_again(resolver, folder())
     checks.a_hung_worker_is_killed_and_replaced("ray", folder())
     ppo_gathers_on_actors_what_it_would_in_the_trainer()
 
+    late = checks.equip(make_resolver("ray"), lambda: {"pid": Where()})
     ray.shutdown()
+    with pytest.raises(WorkerError, match="Ray has shut down"):
+        late.observe({})
+    assert not ray.is_initialized()
     ray.init()
     assert [node["NodeID"] for node in ray.nodes() if node["Alive"]] == [cluster.head_node.node_id]
     ray.shutdown()

@@ -3,7 +3,9 @@ import os
 import signal
 import sys
 import threading
+import time
 import types
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import psutil
 import pytest
 
 import rollscope
+from rollscope.analysis.throughput import overview
 from rollscope.sensors import SensorConfig, SensorError, WorkerError, make_resolver
 from tests.sensors import checks
 from tests.sensors.checks import column, equip
@@ -222,6 +225,56 @@ def test_a_stuck_worker_does_not_outlive_a_killed_simulation(script, descendants
     assert len(descendants()) == 2
     process.kill()
     wait_until(lambda: not descendants(), descendants)
+
+
+def test_a_forked_copy_starts_workers_of_its_own(script, descendants):
+    process = script("""
+        from rollscope.sensors import make_resolver
+
+        class Where:
+            def step(self, scene):
+                return os.getpid()
+
+        with make_resolver("process", workers=1) as resolver:
+            resolver.attach("a", {"pid": Where()})
+            print(resolver.observe(None).observations, flush=True)
+            if child := os.fork():
+                os.waitpid(child, 0)
+            print(resolver.observe(None).observations, flush=True)
+    """)
+    before, forked, after = process.done().splitlines()
+    assert before == after != forked
+    assert "Traceback" not in process.complaints
+
+
+def test_workers_open_no_port_show_in_the_table_and_end_quietly_on_sigterm(script, descendants):
+    process = script("""
+        from rollscope.sensors import make_resolver
+
+        class Nothing:
+            def step(self, scene):
+                pass
+
+        os.environ["ROLLSCOPE_SAMPLE_SECONDS"] = "0.1"
+        with rollscope.init("sim") as run, make_resolver("process", workers=2, run=run) as resolver:
+            for agent in "ab":
+                resolver.attach(agent, {"nothing": Nothing()})
+            while True:
+                resolver.observe(None)
+                time.sleep(0.01)
+    """)
+
+    def rows():
+        with suppress(rollscope.LoadError):
+            workers = overview(rollscope.load("runs").runs[0], time.time(), 0).workers
+            return sorted((row.name, row.counter) for row in workers if row.total)
+
+    wait_until(lambda: rows() == [(f"sensors-{n}", "sensors/agent_steps") for n in (0, 1)], rows)
+    assert psutil.Process(process.pid).net_connections("tcp") == []
+    process.terminate()
+    process.done(-signal.SIGTERM)
+    wait_until(lambda: not descendants(), descendants)
+    assert process.complaints == ""
 
 
 def test_the_example_runs(start):

@@ -1,5 +1,6 @@
 """Dealing agents to workers, and replacing the workers that are lost, whatever runs them."""
 
+import os
 import pickle
 import weakref
 from collections.abc import Callable, Hashable
@@ -70,6 +71,7 @@ class ParallelResolver(Resolver):
         super().__init__(run)
         self._start, self._most, self._timeout, self._name = start, workers, timeout, name
         self._workers: dict[int, _Worker] = {}
+        self._pid = os.getpid()
         self._constants = b""
         self._version: Hashable | None = None
         self._notices = Notices()
@@ -91,6 +93,9 @@ class ParallelResolver(Resolver):
         version: Hashable | None,
         physics: Callable[[], None],
     ) -> Stepped:
+        if self._pid != os.getpid():  # a forked copy, which would read its parent's answers
+            _end_all(self._workers)
+            self._pid = os.getpid()
         count = min(self._most, len(share))
         shares = [share[number::count] for number in range(count)]
         physics_error = None

@@ -12,11 +12,15 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rollscope.sensors._share import START_SECONDS, Job, Lost, Station
+
+if TYPE_CHECKING:
+    from rollscope.run.worker import Worker
 
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[3:]; from rollscope.sensors._process import serve; "
@@ -26,7 +30,7 @@ _JOINED_BYTES = 65_536  # up to here, one write and a copy beat several writes
 
 
 class ProcessLine:
-    def __init__(self, logger: Any) -> None:
+    def __init__(self, logger: "Worker | None") -> None:
         self._owner = os.getpid()
         self._send_error: OSError | None = None
         self._socket, far_end = socket.socketpair()
@@ -39,7 +43,9 @@ class ProcessLine:
                 env={"OMP_NUM_THREADS": "1", **os.environ},  # the workers fill the cores already
                 start_new_session=True,  # Ctrl-C is the simulation's to act on
             )
-        self._write([pickle.dumps(logger)], START_SECONDS)
+        # Pickled as it is, the handle would have its run open a port for other hosts.
+        handle = logger and (logger._route, logger._name)
+        self._write([pickle.dumps(handle)], START_SECONDS)
 
     def send(self, job: Job, rehearse: bool, timeout: float) -> None:
         self._write([bytes(rehearse), *job], timeout)
@@ -61,7 +67,7 @@ class ProcessLine:
             raise Lost(how) from None
 
     def dismiss(self) -> None:
-        if os.getpid() == self._owner:  # a forked copy must leave the worker alone
+        if os.getpid() == self._owner:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
 
@@ -114,10 +120,24 @@ def serve(descriptor: int, parent: int) -> None:
     with socket.socket(fileno=descriptor) as line, suppress(EOFError, ConnectionError):
         line.set_inheritable(False)
         line.setblocking(True)
-        with closing(Station(pickle.loads(_read(line, 1)[0]))) as station:
-            while True:
-                rehearse, *job = _read(line, 1 + len(Job._fields))
-                _write(line, [station.work(bool(rehearse), *job)])
+        with closing(Station(_logger_for(pickle.loads(_read(line, 1)[0])))) as station:
+            try:
+                with suppress(EOFError):
+                    while True:
+                        rehearse, *job = _read(line, 1 + len(Job._fields))
+                        _write(line, [station.work(bool(rehearse), *job)])
+                line.sendall(b"\0")  # a simulation that has dismissed us still listens
+            except ConnectionError:
+                # It has died, and its run with it. The last timings are not worth a warning.
+                warnings.simplefilter("ignore")
+
+
+def _logger_for(handle: Any) -> "Worker | None":
+    if handle is None:
+        return None
+    from rollscope.run.worker import worker_for
+
+    return worker_for(*handle)
 
 
 def _end_with(parent: int) -> None:

@@ -1,5 +1,6 @@
 """Workers as Ray actors. They have no names, so no other simulation can find them."""
 
+import os
 import pickle
 from collections import Counter
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rollscope.sensors._sensor import WorkerError
 from rollscope.sensors._share import Job, Lost, Station
 
 _INLINE_BYTES = 100_000  # above this, Ray would store an argument once for each call
@@ -36,13 +38,28 @@ class Actors:
         self._class: Any = ray.remote(SensorWorker)
         # An actor that reserves a CPU waits for ever on a cluster whose CPUs are all reserved.
         usual = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "enable_task_events": False}
-        self._options = usual | dict(options)
+        # One that Ray restarted unseen would have lost the constants. The resolver replaces it.
+        self._options = usual | dict(options) | {"max_restarts": 0, "max_task_retries": 0}
         self._class.options(**self._options)  # refuses bad ones now
         self._is_ours_to_place = set(options) <= {"runtime_env"}
         self.placed: Counter[str] = Counter()  # live actors by node
         self._stored: dict[str, tuple[bytes, Any]] = {}
+        self._owner = os.getpid()
+
+    @property
+    def are_in_reach(self) -> bool:
+        """Once Ray has shut down, any call would start a new one. In a forked copy, it hangs."""
+        return self._owner == os.getpid() and ray.is_initialized()
+
+    def require_reach(self) -> None:
+        if not self.are_in_reach:
+            raise WorkerError(
+                "Ray has shut down, or this process was forked from the one that uses it; "
+                "make the resolver where Ray runs, and close it first"
+            )
 
     def start(self, logger: Any) -> "RayLine":
+        self.require_reach()
         options, node = dict(self._options), ""
         if self._is_ours_to_place:
             node = self._emptiest_node()
@@ -70,6 +87,7 @@ class RayLine:
         self._pending: Any = None
 
     def send(self, job: Job, rehearse: bool, timeout: float) -> None:
+        self._actors.require_reach()
         parts = job._asdict()
         large = [r for r in ("classes", "constants", "frame") if len(parts[r]) >= _INLINE_BYTES]
         stored = {role: self._actors.store(role, parts.pop(role)) for role in large}
@@ -85,16 +103,14 @@ class RayLine:
             raise Lost(f"was lost to Ray's {type(error).__name__} ({lines[-1][:300]})") from None
         return bytes(answer)
 
-    # Once Ray has shut down, any call would start a new one; and a handle may be from an old one.
-
     def dismiss(self) -> None:
-        if ray.is_initialized():
-            with suppress(Exception):
+        if self._actors.are_in_reach:
+            with suppress(Exception):  # the handle may be from an earlier Ray
                 self._pending = self._actor.close.remote()
 
     def end(self, timeout: float) -> None:
         self._actors.placed[self._node] -= 1
-        if ray.is_initialized():
+        if self._actors.are_in_reach:
             with suppress(Exception):
                 ray.get(self._pending, timeout=timeout)
             with suppress(Exception):

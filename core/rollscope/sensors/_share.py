@@ -47,7 +47,10 @@ class Lost(Exception):
 
 
 class Line(Protocol):
-    """The way to one worker's `Station`. One job is under way at a time."""
+    """The way to one worker's `Station`. One job is under way at a time.
+
+    In a forked copy, `dismiss` and `end` leave the worker alone.
+    """
 
     def send(self, job: Job, rehearse: bool, timeout: float) -> None:
         """A failure shows in `receive`."""
