@@ -1,11 +1,13 @@
 from typing import get_args
 
 import gymnasium
+import numpy as np
 import pytest
 
 import rollscope
 from rollscope.demo import dqn
 from rollscope.demo.dqn_config import DQNConfig, SamplerName
+from rollscope.replay import ReplayBuffer
 
 SHORT = {"total_steps": 1_100, "learning_starts": 250, "gradient_steps": 4, "capacity": 600}
 
@@ -37,6 +39,13 @@ def test_a_seed_gives_the_same_run(tmp_path):
     assert first == second
 
 
+def test_slices_are_drawn_evenly_from_short_episodes_and_long():
+    buffer = ReplayBuffer(1_000, dqn.SAMPLERS["slice"](DQNConfig()), seed=0)
+    steps = np.arange(1_000)
+    buffer.extend({"step": steps, "done": (steps < 500) & (steps % 10 == 9)})
+    assert (buffer.sample(4_000)["step"] >= 500).float().mean() == pytest.approx(0.5, abs=0.05)
+
+
 def test_it_learns(tmp_path):
     run = trained(tmp_path, total_steps=6_000, evaluation_interval=4, hidden=[64, 64])
     assert run["eval/return"].value.max() > 100  # an untrained network falls after 10 steps
@@ -46,9 +55,9 @@ def test_it_learns(tmp_path):
 def test_transitions_sum_their_lookahead_and_stop_at_the_end(limit, last_discount):
     config = DQNConfig().update_from_dict({"gamma": 0.5, "lookahead": 3, "seed": 0})
     playing = dqn.play(gymnasium.make("CartPole-v1", max_episode_steps=limit), lambda _: 0, config)
-    episode = []
-    while not (episode and episode[-1]["done"]):
-        episode += next(playing)
+    episode = completed = []
+    while len(completed) < 3:  # the last step completes all that wait
+        episode = episode + (completed := next(playing))
     assert [t["reward"] for t in episode] == [1.75] * (len(episode) - 2) + [1.5, 1.0]
     assert (episode[0]["discount"], episode[-1]["discount"]) == (0.125, last_discount)
     assert episode[0]["next_obs"].tolist() == episode[3]["obs"].tolist()

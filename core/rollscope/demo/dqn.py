@@ -27,7 +27,9 @@ SAMPLERS: dict[str, Callable[[DQNConfig], replay.Sampler]] = {
     "consuming": lambda config: replay.ConsumingSampler(config.max_sample_count),
     "prioritized": lambda config: replay.PrioritizedSampler(config.priority_alpha),
     "staleness": lambda config: replay.StalenessSampler(config.max_staleness),
-    "slice": lambda config: replay.SliceSampler(config.slice_len),
+    # A transition holds its own return, so a window may cross an episode's end. Windows drawn by
+    # episode would favour the short early ones and slight last steps, and the values diverge.
+    "slice": lambda config: replay.SliceSampler(config.slice_len, end_keys=[]),
 }
 
 
@@ -111,8 +113,7 @@ def play(
             transition["discount"] *= 0.0 if terminated else config.gamma
         complete = []
         while waiting and (is_over or len(waiting) == config.lookahead):
-            oldest = waiting.popleft()
-            complete.append(oldest | {"next_obs": obs, "done": bool(is_over and not waiting)})
+            complete.append(waiting.popleft() | {"next_obs": obs})
         yield complete
         if is_over:
             obs = np.array(env.reset()[0], np.float32)
