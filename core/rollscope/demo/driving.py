@@ -107,7 +107,8 @@ def gather(turns: Iterator[Turn], size: int, run: rollscope.Run) -> Arrays:
     while sum(map(len, trails.values())) < size:
         observations, actions, outcomes = next(turns)
         for agent, (after, reward, crashed, done, _) in outcomes.items():
-            row = [observations[agent], actions[agent], np.float32(reward), after, crashed, done]
+            action = np.int64(actions[agent])  # NumPy 1 would make it an int32 on Windows
+            row = [observations[agent], action, np.float32(reward), after, crashed, done]
             trails[agent].append(row)
         run.count("env_steps", len(outcomes))
         run.count("episodes", sum(outcome.done for outcome in outcomes.values()))

@@ -1,11 +1,14 @@
 """The driving demo's settings."""
 
+import os
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from rollscope.config import Schedule, field
 from rollscope.demo.ppo_config import PPOConfig
 from rollscope.sensors import SensorConfig
+
+_RESOLVER: Final = "process" if os.name == "posix" else "local"
 
 
 class DrivingConfig(PPOConfig, SensorConfig):
@@ -20,7 +23,7 @@ class DrivingConfig(PPOConfig, SensorConfig):
     evaluation_duration: int | Literal["auto"] = 1
     num_workers: int = 0
     envs_per_worker: int = 1
-    sensor_resolver: Literal["local", "process", "ray"] = "process"
+    sensor_resolver: Literal["local", "process", "ray"] = _RESOLVER
 
     agents: int = field(8, help="Cars that the policy drives", ge=1, group="environment")
     traffic: int = field(8, help="Other cars", ge=0, group="environment")

@@ -21,6 +21,9 @@ _NUMPY_TYPES = {
     if hasattr(torch, name)
 }
 _TORCH_TYPES = {numpy_type: torch_type for torch_type, numpy_type in _NUMPY_TYPES.items()}
+# Python's numbers have no dtype to keep. Networks want float32, and `gather` wants int64, which is
+# not what NumPy 1 makes of an int on Windows.
+_FOR_PYTHON_NUMBERS = {"f": torch.float32, "i": torch.int64}
 # A value may move up this ladder into its field, never down: 0.5 must not become 0.
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -84,7 +87,7 @@ def as_value(path: KeyPath, given: object) -> Value:
     return array
 
 
-def _has_python_floats(given: object) -> bool:
+def _has_python_numbers(given: object) -> bool:
     while isinstance(given, list | tuple) and given:
         given = given[0]
     return type(given) in (float, int, bool)
@@ -108,9 +111,8 @@ class Field:
         value = as_value(path, given)
         if isinstance(value, torch.Tensor):
             dtype = value.dtype
-        elif value.dtype == np.float64 and _has_python_floats(given):
-            # A Python float has no dtype to keep, and networks want float32.
-            dtype = torch.float32
+        elif value.dtype.kind in _FOR_PYTHON_NUMBERS and _has_python_numbers(given):
+            dtype = _FOR_PYTHON_NUMBERS[value.dtype.kind]
         else:
             dtype = _TORCH_TYPES[value.dtype]
         if dtype not in _NUMPY_TYPES and dtype != torch.bfloat16:

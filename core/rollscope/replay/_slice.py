@@ -42,7 +42,7 @@ class _Episodes:
     def forget(self, oldest: int) -> None:
         """Drop the episodes that have no window left from position `oldest` on."""
         self._head += int(self._lasts[self._head : self._tail].searchsorted(oldest + self._span))
-        self._open = np.maximum(self._open, oldest + np.arange(self._width))
+        self._open = np.maximum(self._open, oldest + np.arange(self._width, dtype=np.int64))
 
     def close(self, start: int, ends: NDArray[np.bool_]) -> None:
         """Take the last steps of episodes, marked in a (time, env) array from position `start`."""
