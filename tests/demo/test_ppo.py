@@ -1,6 +1,17 @@
+import os
+import signal
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+import pytest
+
 import rollscope
+from rollscope.analysis.throughput import overview
+from rollscope.demo import rollouts
+from rollscope.demo.ppo_config import PPOConfig
+from rollscope.sensors import WorkerError
+from tests.waiting import wait_until
 
 
 def test_without_a_display_it_learns_cartpole_and_says_where_the_results_are(command):
@@ -27,6 +38,40 @@ def test_the_same_seed_gives_the_same_run(command):
     one, other = rollscope.load("runs").runs
     for key in ("episode/return", "train/value_loss"):
         assert one[key].value.tolist() == other[key].value.tolist()
+
+
+def test_a_killed_worker_is_replaced_and_sigterm_to_all_lets_it_report(command, monkeypatch):
+    def reported():
+        with suppress(rollscope.LoadError, KeyError):
+            return rollscope.load("runs/ppo").runs[0]["env_steps"].value[-1]
+
+    def worker():
+        children = psutil.Process(demo.pid).children()
+        (found,) = (child for child in children if "spawn_main" in " ".join(child.cmdline()))
+        return found
+
+    monkeypatch.setenv("ROLLSCOPE_SAMPLE_SECONDS", "0.1")
+    Path("one.yaml").write_text("num_workers: 1\ntrain_batch_size: 256\nepochs: 1\n")
+    demo = command("demo", "--no-app", "--steps", 10**9, "--config", "one.yaml")
+    wait_until(reported)
+    worker().kill()
+    wait_until(lambda: "restart" in [e.kind for e in rollscope.load("runs").runs[0].events])
+    for pid in (worker().pid, demo.pid):
+        os.kill(pid, signal.SIGTERM)
+    demo.done(code=128 + signal.SIGTERM)
+    (run,) = rollscope.load("runs/ppo").runs
+    (row,) = overview(run, run.updated, 0).workers
+    assert (run.state, row.state, row.restarts, demo.complaints) == ("stopped", "closed", 1, "")
+
+
+def test_a_worker_that_always_dies_is_given_up(monkeypatch):
+    monkeypatch.setattr(rollouts, "_serve", print)  # which returns at once
+    with (
+        rollscope.init() as run,
+        rollouts.rollouts(PPOConfig(num_workers=1), run, 0) as collect,
+        pytest.raises(WorkerError, match="keeps exiting, last with code 0"),
+    ):
+        collect({})
 
 
 def test_an_environment_that_does_not_fit_is_named(command):

@@ -9,5 +9,5 @@ from rollscope.demo.launch import config_class, train
 
 if __name__ == "__main__":
     trainer, folder, settings = sys.argv[1:]
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt, SystemExit):  # being told to stop is no failure
         train(trainer, Path(folder), config_class(trainer).from_dict(json.loads(settings)))

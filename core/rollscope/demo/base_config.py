@@ -17,8 +17,7 @@ class DemoConfig(AlgorithmConfig):
         if self.env is None:
             yield "env", "is needed"
         # Gymnasium imports the module before a colon, and no config file may run code.
-        is_ours = self.env == type(self).model_fields["env"].default
-        if isinstance(self.env, str) and ":" in self.env and not is_ours:
+        if isinstance(self.env, str) and ":" in self.env:
             yield "env", "names code to import; import it in a script, and give the plain id"
         if self.is_multi_agent:
             yield "policies", "the demo trains one policy"

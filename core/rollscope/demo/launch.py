@@ -1,11 +1,14 @@
 """Choosing, configuring and starting a demo trainer, without importing torch before it is due."""
 
 import json
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from rollscope.demo.signals import handled, leave
 
 if TYPE_CHECKING:
     from rollscope import AlgorithmConfig
@@ -60,5 +63,7 @@ def demo_command(trainer: str, folder: Path, config: "AlgorithmConfig | None" = 
 
 def train(trainer: str, folder: Path, config: "AlgorithmConfig") -> Path:
     """Train in this process, and return the run's folder. Raises ConfigError."""
-    run_folder: Path = import_module(f"rollscope.demo.{trainer}").train(config, folder)
+    module = import_module(f"rollscope.demo.{trainer}")
+    with handled(signal.SIGTERM, leave):
+        run_folder: Path = module.train(config, folder)
     return run_folder

@@ -15,10 +15,15 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import rollscope
 from rollscope.demo.agents import make_env, network, sizes
 from rollscope.demo.ppo_config import PPOConfig
+from rollscope.demo.signals import handled
+from rollscope.sensors import WorkerError, connect_ray
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 _Arguments = tuple[PPOConfig, rollscope.MetricsLogger, int]  # a Collector's
 _Gather = Callable[[Arrays], list[Arrays]]  # from weights to each worker's experience
+
+_RETRIES = 2
+_WAY_OUT = "with num_workers: 0, the cause shows in the trainer's own process"
 
 
 def choose(logits: torch.Tensor, explore: bool, rng: np.random.Generator) -> torch.Tensor:
@@ -65,14 +70,37 @@ class Collector:
 
 
 class _Process:
-    """A Collector in a process of its own. It reports to the run by itself."""
+    """A Collector in a process of its own, which is replaced if it is lost."""
 
-    def __init__(self, config: PPOConfig, logger: rollscope.MetricsLogger, seed: int) -> None:
+    def __init__(self, arguments: _Arguments) -> None:
+        self._arguments = arguments
+        self._start()
+
+    def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, config, logger, seed))
-        self._process.start()
-        far_end.close()
+        self._process = context.Process(target=_serve, args=(far_end, *self._arguments))
+        # It inherits this, or Ctrl-C would end it with a traceback while it imports torch.
+        with far_end, handled(signal.SIGINT, signal.SIG_IGN):
+            self._process.start()
+
+    def send(self, weights: Arrays) -> None:
+        with suppress(ConnectionError):  # `receive` finds out
+            self.pipe.send(weights)
+
+    def receive(self, weights: Arrays) -> Arrays:
+        """Raises WorkerError."""
+        for retries_left in reversed(range(_RETRIES + 1)):
+            with suppress(EOFError, OSError):
+                experience: Arrays = self.pipe.recv()
+                return experience
+            self.pipe.close()
+            self.join()
+            if retries_left:
+                self._start()
+                self.send(weights)
+        code = self._process.exitcode
+        raise WorkerError(f"a rollout worker keeps exiting, last with code {code}; {_WAY_OUT}")
 
     def join(self) -> None:
         self._process.join(timeout=10)
@@ -80,7 +108,9 @@ class _Process:
 
 
 def _serve(pipe: Connection, config: PPOConfig, logger: Any, seed: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the trainer's to act on
+    # A terminal or a scheduler signals every process. The trainer acts, and closes the pipe.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     torch.set_num_threads(1)
     collector = Collector(config, logger, seed)
     with logger, closing(collector), suppress(EOFError, ConnectionError):
@@ -90,14 +120,15 @@ def _serve(pipe: Connection, config: PPOConfig, logger: Any, seed: int) -> None:
 
 @contextmanager
 def _processes(workers: list[_Arguments]) -> Iterator[_Gather]:
-    processes = [_Process(*arguments) for arguments in workers]
+    processes: list[_Process] = []
 
     def gather(weights: Arrays) -> list[Arrays]:
         for process in processes:
-            process.pipe.send(weights)
-        return [process.pipe.recv() for process in processes]
+            process.send(weights)
+        return [process.receive(weights) for process in processes]
 
     try:
+        processes.extend(map(_Process, workers))
         yield gather
     finally:
         for process in processes:
@@ -121,20 +152,22 @@ class _Actor(Collector):
 
 @contextmanager
 def _actors(workers: list[_Arguments]) -> Iterator[_Gather]:
-    from rollscope.sensors import connect_ray
-
     connect_ray()
     import ray
 
     # Ray replaces a lost actor, which starts new episodes. Actors that reserved CPUs would wait
     # for ever where there are more workers than cores.
     remote: Any = ray.remote(_Actor)
-    actor_class = remote.options(num_cpus=0, max_restarts=-1, max_task_retries=3)
+    actor_class = remote.options(num_cpus=0, max_restarts=-1, max_task_retries=_RETRIES)
     actors = [actor_class.remote(*arguments) for arguments in workers]
 
     def gather(weights: Arrays) -> list[Arrays]:
         stored = ray.put(weights)
-        return ray.get([actor.collect.remote(stored) for actor in actors])
+        try:
+            return ray.get([actor.collect.remote(stored) for actor in actors])
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise WorkerError(f"a rollout worker failed ({cause}); {_WAY_OUT}") from error
 
     try:
         yield gather
