@@ -19,6 +19,7 @@ from rollscope.link.messages import Hello, Offer
 from rollscope.run import inbox, route
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
+from tests.link.proxy import Proxy
 from tests.link.trainers import BURSTS, burst, finish, free_port, journal
 from tests.waiting import wait_until
 
@@ -41,8 +42,7 @@ def in_another_home(*settings):
     return ["env", f"HOME={home}", f"XDG_CONFIG_HOME={home}", *settings]
 
 
-def test_the_key_is_made_on_first_use_for_the_user_alone_and_then_kept(command, monkeypatch):
-    monkeypatch.delenv("ROLLSCOPE_URL")
+def test_the_key_is_made_on_first_use_for_the_user_alone_and_then_kept(command):
     assert not key_file().exists()
     first = printed_url(command)
     assert stat.S_IMODE(key_file().stat().st_mode) == 0o600
@@ -164,29 +164,13 @@ def test_a_receiver_without_the_key_can_neither_read_nor_steer_and_the_real_one_
 
 
 def test_nothing_can_be_read_on_the_wire(feed, tcp):
-    seen = bytearray()
-
-    def pump(source, sink):
-        with suppress(OSError):
-            while data := source.recv(1 << 16):
-                seen.extend(data)
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
-
-    with socket.create_server(("127.0.0.1", 0)) as tap:
-        run = rollscope.init("plain-words", url=f"tcp://127.0.0.1:{tap.getsockname()[1]}")
-        with tap.accept()[0] as near, socket.socket() as far:
-            far.connect(("127.0.0.1", find_address(tcp).port))
-            pumps = [threading.Thread(target=pump, args=e) for e in ((near, far), (far, near))]
-            for thread in pumps:
-                thread.start()
-            run.text("note", "plain-words " * 1_000)
-            run.finish(timeout=60)
-            for thread in pumps:
-                thread.join()
+    with closing(Proxy(find_address(tcp).port)) as proxy:
+        run = rollscope.init("plain-words", url=proxy.url)
+        run.text("note", "plain-words " * 1_000)
+        run.finish(timeout=60)
     assert feed.session.runs[0].state == "finished"
-    assert len(seen) > 12_000
-    assert b"plain-words" not in seen
+    assert len(proxy.seen) > 12_000
+    assert b"plain-words" not in proxy.seen
 
 
 def test_a_second_receiver_on_a_port_says_so(feed, command):

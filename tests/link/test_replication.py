@@ -12,6 +12,7 @@ from rollscope.errors import LinkError
 from rollscope.link import copies
 from rollscope.link.address import find_address
 from rollscope.link.receiver import Receiver
+from tests.link.proxy import Proxy
 from tests.link.trainers import BURSTS, burst, finish, free_port, journal
 from tests.waiting import wait_until
 
@@ -227,3 +228,16 @@ def test_a_long_finish_waits_for_a_remote_receiver_that_comes_back(tcp, script, 
 def test_a_long_finish_does_not_wait_for_a_receiver_that_never_answered(tcp):
     rollscope.init("ppo").finish(timeout=3_600)
     assert rollscope.load("runs").runs[0].state == "finished"
+
+
+def test_a_link_so_slow_that_it_seems_dead_still_delivers(tcp, command, monkeypatch):
+    command("record", "copies").line()
+    monkeypatch.setattr("rollscope.link.dialer.PATIENCE_SECONDS", 0.4)
+    monkeypatch.setattr("rollscope.link.publisher.HELLO_SECONDS", 0.05)
+    monkeypatch.setattr("rollscope.link.outgoing.HELLO_SECONDS", 0.05)
+    with closing(Proxy(find_address(tcp).port, bytes_a_second=100_000)) as proxy:
+        run = rollscope.init(url=proxy.url)
+        run.text("note", "x" * 100_000)
+        run.finish(timeout=60)
+    assert journal("copies/run") == journal("runs/run")
+    assert proxy.connections > 1

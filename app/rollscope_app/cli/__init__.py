@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from rollscope.errors import LinkError, LoadError
+from rollscope.text import safe_lines
 from rollscope_app.cli.app import open_app
 from rollscope_app.cli.demo import demo
 from rollscope_app.cli.export import export
@@ -26,6 +27,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (LoadError, LinkError) as error:
             raise Failure(str(error)) from error
+        except click.UsageError as error:  # it quotes the arguments, which may be file names
+            raise click.UsageError(safe_lines(error.format_message()), error.ctx) from error
 
 
 @click.group(

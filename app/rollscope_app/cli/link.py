@@ -23,12 +23,10 @@ def link(destination: str, listen: str | None) -> None:
     """
     from rollscope.link.address import LOOPBACK, Tcp, own_port, parse
 
-    address = parse(listen) if listen else own_port()
-    if not isinstance(address, Tcp):
-        raise Failure(
-            f"no other host can reach {address}; give this command and the app "
-            "--listen tcp://HOST:PORT, or leave out --listen and ROLLSCOPE_URL"
-        )
+    given = parse(listen) if listen else None
+    address = given if isinstance(given, Tcp) else own_port()
+    # Only an app at the default address opens the tunnel's end by itself.
+    how = "" if given in (None, address) else f" with --listen {address}"
     if not address.port:
         raise Failure(f"{address} stands for any port; name the one that the receiver listens at")
     port, near = address.port, address.on_this_host()
@@ -36,7 +34,7 @@ def link(destination: str, listen: str | None) -> None:
     # Quoted, because a shell takes the brackets of an IPv6 address for a pattern.
     forward = shlex.quote(f"{LOOPBACK}:{port}:{near.host}:{port}")
     lines = [
-        "# On this host, keep the app open, and this tunnel:",
+        f"# On this host, keep the app open{how}, and this tunnel:",
         f"{_SSH} -R {forward} {shlex.quote(destination)}",
         "",
         "# At its far end, before training. The URL holds your key, so treat it as a password:",

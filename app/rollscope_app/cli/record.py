@@ -12,7 +12,7 @@ import click
 from rollscope.errors import reason
 from rollscope.text import one_line, plural
 from rollscope_app.cli.addresses import listen_option, url_option
-from rollscope_app.cli.terminal import PATH, Failure, warn
+from rollscope_app.cli.terminal import PATH, Failure, say, warn
 
 if TYPE_CHECKING:
     from rollscope.link.receiver import Receiver
@@ -45,7 +45,7 @@ def record(folder: Path, listen: str | None, relay: str | None) -> None:
         if recording.relayed_to:
             _say(f"Relaying to {recording.relayed_to}")
         while True:
-            time.sleep(3600)
+            time.sleep(0.25)  # a signal that another thread takes does not end a sleep
     _sum_up(recording.receiver)
 
 
@@ -62,7 +62,7 @@ def _sum_up(receiver: "Receiver") -> None:
 
 def _say(line: str) -> None:
     with contextlib.suppress(OSError):  # a closed terminal is no reason to stop recording
-        click.echo(one_line(line))
+        say(one_line(line))
 
 
 def _warn(problem: str) -> None:

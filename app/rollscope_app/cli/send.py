@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from rollscope.errors import reason
-from rollscope.text import one_line, plural
+from rollscope.text import plural
 from rollscope_app.cli.addresses import url_option
-from rollscope_app.cli.terminal import PATH, Failure, progress_bar
+from rollscope_app.cli.terminal import PATH, Failure, progress_bar, say
 
 
 @click.command()
@@ -31,7 +31,7 @@ def send(paths: tuple[Path, ...], url: str | None) -> None:
     with progress_bar("Sending") as progress:
         unsent = send_runs(folders, address, progress)
     if count := len(folders) - len(unsent):
-        click.echo(one_line(f"{address} has all of {plural(count, 'run')}"))
+        say(f"{address} has all of {plural(count, 'run')}")
     failures += [f"{folder}: {cause}" for folder, cause in unsent.items()]
     if failures:
         raise Failure("\n".join(failures))

@@ -13,8 +13,9 @@ from rollscope import limits
 from rollscope.decoding import from_msgpack
 
 PROTOCOL = 1
-MAX_CHUNK = 256 << 10
 MAX_FRAME = 1 << 20
+MAX_COMMAND = 256 << 10
+CHUNK = 64 << 10  # small, so that even a slow link delivers one before its sender gives up
 
 _Index = Annotated[int, msgspec.Meta(ge=1, le=limits.SEGMENTS)]
 _Size = Annotated[int, msgspec.Meta(ge=0)]

@@ -17,7 +17,7 @@ from rollscope.link import messages
 from rollscope.link.messages import Answer, Chunk, Have, Hello, Offer, Refused
 
 HELLO_SECONDS = 1.0
-WINDOW = 16 * messages.MAX_CHUNK  # bytes that may be unanswered on one connection
+WINDOW = 4 << 20  # bytes that may be unanswered on one connection
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Outgoing:
 
     def _read(self, segment: Segment) -> bytes:
         try:
-            if data := segment.read(segment.sent, messages.MAX_CHUNK):
+            if data := segment.read(segment.sent, messages.CHUNK):
                 return data
             self.read_failure = "a segment has become shorter"
         except OSError as error:

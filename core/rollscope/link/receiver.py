@@ -20,6 +20,7 @@ MAX_RUNS = 4_096
 _FORGET_SECONDS = 60.0
 _SILENT_SECONDS = 10.0
 _TUNNEL_SECONDS = 2.0
+_ANSWER_BYTES, _ANSWER_SECONDS = 256 << 10, 2.0  # after which chunks are answered unasked
 _MOST_IN_A_TURN = 4_096
 _MOST_BYTES_IN_A_TURN = 16 << 20
 _LONGEST_LABEL = 32
@@ -44,6 +45,7 @@ class _Peer:
     hello: Hello
     round: int = 0
     heard_at: float = 0.0
+    answered_at: float = 0.0
     unanswered: int = 0  # bytes
 
     def new_round(self) -> None:
@@ -204,10 +206,11 @@ class Receiver:
             self._listener.send(*sender, messages.encode(Who()))
             return
         peer.heard_at = time.monotonic()
-        if is_asked or peer.unanswered >= messages.MAX_CHUNK:
+        is_overdue = peer.heard_at > peer.answered_at + _ANSWER_SECONDS
+        if is_asked or is_overdue or peer.unanswered >= _ANSWER_BYTES:
             sizes = {index: peer.replica.size(index) for index in peer.hello.segments}
             self._listener.send(*sender, messages.encode(Have(peer.round, sizes)))
-            peer.unanswered = 0
+            peer.unanswered, peer.answered_at = 0, peer.heard_at
 
     def _greet(self, sender: _Sender, hello: Hello) -> _Peer:
         if hello.protocol > messages.PROTOCOL:

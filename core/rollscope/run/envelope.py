@@ -2,7 +2,7 @@
 
 import msgspec
 
-from rollscope.link.messages import MAX_CHUNK
+from rollscope.link.messages import CHUNK
 from rollscope.run.roster import Vitals
 from rollscope.stats.report import Part
 
@@ -26,4 +26,4 @@ class Envelope(msgspec.Struct, array_like=True):
     def frames(self) -> list[bytes]:
         """In pieces, because a listener takes no large frame: a stranger could send one too."""
         data = _encode(self)
-        return [data[at : at + MAX_CHUNK] for at in range(0, len(data), MAX_CHUNK)]
+        return [data[at : at + CHUNK] for at in range(0, len(data), CHUNK)]

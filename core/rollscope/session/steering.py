@@ -169,7 +169,7 @@ class Commands:
         if self._link is None:
             return "this window is not listening, so it cannot reach the run"
         try:
-            return "too large" if len(messages.encode(command)) > messages.MAX_CHUNK else ""
+            return "too large" if len(messages.encode(command)) > messages.MAX_COMMAND else ""
         except (TypeError, OverflowError, ValueError) as error:
             return f"cannot be sent: {error}"
 
