@@ -10,6 +10,9 @@ from PySide6.QtWidgets import QApplication
 from rollscope_app.theme import Theme
 
 _LINUX_FONTS = ["Inter", "Noto Sans", "Liberation Sans", "DejaVu Sans"]
+# The GUI thread lets go of the interpreter hundreds of times a frame, and while another thread is
+# busy it waits this long each time. Python's own 5 ms would make a frame take seconds.
+_SWITCH_SECONDS = 0.0002
 
 
 def application(offscreen: bool = False) -> QApplication:
@@ -18,6 +21,7 @@ def application(offscreen: bool = False) -> QApplication:
         app = QApplication([sys.argv[0], *(["-platform", "offscreen"] if offscreen else [])])
     if app.windowIcon().isNull():
         app.setApplicationName("rollscope")
+        sys.setswitchinterval(_SWITCH_SECONDS)
         app.setStyle("Fusion")
         # Elsewhere the system's is good, and asking macOS for a missing one slows the start.
         if sys.platform.startswith("linux"):

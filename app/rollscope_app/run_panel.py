@@ -34,6 +34,10 @@ class RunPanel(Panel, Generic[Made]):
         self._asked_for: object = None
         self._due = 0.0
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._working is not None
+
     def choices(self, run: LoadedRun) -> object:
         """What the content depends on, beside the run's points and its look."""
         raise NotImplementedError

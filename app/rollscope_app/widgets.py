@@ -37,6 +37,11 @@ class Panel(QWidget):
         self.session = session
         self.view = view
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether some of what it is to show is still being worked out."""
+        return False
+
     def refresh(self) -> None:
         """Called while it is visible, after something has changed."""
         raise NotImplementedError

@@ -61,8 +61,10 @@ def settle(window):
     def is_still():
         version = window.view.version
         window.tick()
-        is_busy = window.files.tasks.is_busy or (
-            window.plots.isVisible() and window.plots.grid.is_waiting
+        is_busy = (
+            window.files.tasks.is_busy
+            or window.config.is_waiting
+            or (window.plots.isVisible() and window.plots.grid.is_waiting)
         )
         return window.view.version == version and not is_busy
 

@@ -1,5 +1,6 @@
 """Config files in the editor, with no run."""
 
+import threading
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
+from rollscope.config._draft import Draft
 from rollscope.demo.ppo_config import PPOConfig
 from tests.app.driving import LEFT, PLAIN, answer_file_dialog, choose, settle
 from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
@@ -154,6 +156,34 @@ def test_neither_edits_nor_another_programs_changes_are_lost_unasked(window, zoo
     QTimer.singleShot(0, cancel)
     assert not window.files.may_quit()
     assert asked == ["Discard the unsaved changes to zoo.yml?"]
+
+
+def test_a_large_file_is_edited_off_the_gui_thread_and_in_order(window, monkeypatch):
+    path, threads, go = Path("large.yaml"), set(), threading.Event()
+    path.write_text("".join(f"field{number}: {number}\n" for number in range(1_000)))
+    panel, type_into = show_config(opened(window, path)), Draft.type_into
+
+    def held(draft, *arguments):
+        threads.add(threading.current_thread())
+        assert go.wait(60)
+        type_into(draft, *arguments)
+
+    monkeypatch.setattr(Draft, "type_into", held)
+    rows = [field(window, f"field{number}") for number in (1, 2, 3)]
+    for row in rows:
+        row.input.end(False)
+        QTest.keyClicks(row.input, "0")
+        QTest.keyClick(row.input, Qt.Key.Key_Return)
+    panel.undo()
+    window.files.save()
+    window.tick()
+    assert panel.pending.title.text() == "Checking the edit…"
+    assert [row.input.text() for row in rows] == ["10", "20", "30"]
+    go.set()
+    settle(window)
+    assert threading.main_thread() not in threads
+    assert path.read_text().split("\n")[1:4] == ["field1: 10", "field2: 20", "field3: 3"]
+    assert not panel.subject.draft.is_edited
 
 
 def test_the_example_config_is_the_demos():

@@ -290,25 +290,31 @@ def paint_marks(painter: QPainter, frame: Frame, traces: list[Trace], theme: The
         painter.drawLines([QLineF(x - 3, 3, x + 3, 9), QLineF(x - 3, 9, x + 3, 3)])
 
 
-def paint_markers(painter: QPainter, frame: Frame, markers: list[Marker]) -> None:
+def paint_markers(painter: QPainter, frame: Frame, markers: list[Marker], theme: Theme) -> None:
     if not markers:
         return
     painter.setRenderHint(_ANTIALIASING, False)
     free_from = last = -_FAR
-    metrics = painter.fontMetrics()
+    metrics, labels = painter.fontMetrics(), []
     for marker in sorted(m for m in markers if frame.x_span[0] <= m.x <= frame.x_span[1]):
         if (x := round(float(frame.to_x(marker.x)))) == last:
             continue
         last = x
         painter.setPen(QPen(QColor(marker.colour), 1, Qt.PenStyle.DashLine))
         painter.drawLine(QLineF(x, 0, x, frame.height))
+        if x + 5 < free_from:
+            continue
         room = int(min(max(x, frame.width - x) - 6, 220))
         label = metrics.elidedText(marker.label, Qt.TextElideMode.ElideRight, room)
         width = metrics.horizontalAdvance(label)
         left = x + 5 if x + 5 + width <= frame.width else x - 5 - width
-        if left >= free_from:
-            painter.drawText(QPointF(left, 22), label)
+        if label and left >= free_from:
+            labels.append((QRectF(left - 2, 10, width + 4, 16), label, marker.colour))
             free_from = left + width + 6
+    for box, label, colour in labels:  # over the lines of the other markers
+        painter.fillRect(box, _brush(theme.card, 0.8))
+        painter.setPen(QColor(colour))
+        painter.drawText(box.topLeft() + QPointF(2, 12), label)
 
 
 def paint_references(

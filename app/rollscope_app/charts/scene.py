@@ -29,7 +29,7 @@ Work = Generator[None, None, T]
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 46, 8, 20, 24
 BLEED = 4  # pixels around the plotted area, so that a dot on its edge is whole
-_CROWD = 16  # curves, beyond which they are drawn thinner
+_CROWD = 16  # curves, beyond which they are drawn thinner, and without dots
 
 
 @dataclass(frozen=True)
@@ -281,10 +281,12 @@ def paint_contents(painter: QPainter, drawing: Drawing) -> Iterator[None]:
         width = 1.5 if count <= _CROWD else 1.0
         for own, trace, pixels, dense in placed:
             painting.paint_line(painter, own, trace, pixels, width, scene.on_paper)
-            painting.paint_dots(painter, own, trace, pixels, dense, scene.on_paper)
+            painting.paint_dots(
+                painter, own, trace, pixels, dense or count > _CROWD, scene.on_paper
+            )
             yield
         painting.paint_references(painter, frame, scene.references, scene.theme)
-        painting.paint_markers(painter, frame, scene.markers)
+        painting.paint_markers(painter, frame, scene.markers, scene.theme)
         painting.paint_marks(painter, frame, scene.traces, scene.theme)
     finally:
         painter.restore()

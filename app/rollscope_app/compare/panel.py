@@ -97,6 +97,10 @@ class ComparePanel(Panel):
         card.setMinimumWidth(300)  # so that a long name does not widen the window
         return card
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.working.is_waiting
+
     def refresh(self) -> None:
         view, own = self.view, self.view.compare
         groups = self._rows(view)
@@ -111,7 +115,7 @@ class ComparePanel(Panel):
         note = (
             f"{plural(len(groups), 'group')} · mean ± std over seeds" if runs > len(groups) else ""
         )
-        if self.working.is_waiting:
+        if self.is_waiting:
             note = f"reading… {self.working.fraction:.0%}"
         self.note.setText(" " + " · ".join(filter(None, (plural(runs, "run"), note))))
         if self.working.answer is None:
@@ -196,7 +200,8 @@ class ComparePanel(Panel):
         in_table = [c.name for c in comparison.columns if c.kind == "field"]
         fields = sorted(in_table or comparison.fields, key=lambda name: "seed" in name.lower())
         field = own.x_field if own.x_field in comparison.fields else next(iter(fields), None)
-        return field, self._column(comparison, own.y_result)
+        result = own.y_result if own.y_result and own.y_result[0] in MEASURES else None
+        return field, self._column(comparison, result)
 
     def _result_name(self, result: Column) -> str:
         percent = self.view.compare.final_percent

@@ -74,7 +74,9 @@ class ConfigFiles:
     def may_discard(self, subjects: list[Subject] | None = None) -> bool:
         """Asks first if these files, or any that are open, have unsaved edits."""
         self.panel.flush()
-        edited = [s for s in subjects or self.panel.subjects.files if s.draft.is_edited]
+        files = subjects or self.panel.subjects.files
+        typed_into = self.panel.subject if self.panel.is_waiting else None
+        edited = [s for s in files if s.draft.is_edited or s is typed_into]
         names = listed([short(subject.name, 60) for subject in edited], 5)
         question = f"Discard the unsaved changes to {names}?"
         return not edited or confirm_discarding(self.panel, question)
@@ -96,4 +98,4 @@ class ConfigFiles:
         def write(progress: object) -> None:
             written.append(subject.draft.write(target))
 
-        self.tasks.save(target, write, self.panel.view.say, saved)
+        self.panel.edits.then(lambda: self.tasks.save(target, write, self.panel.view.say, saved))

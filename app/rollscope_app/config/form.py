@@ -1,6 +1,7 @@
 """The form: a row for each field, made as it comes near the screen."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QCoreApplication, QEvent, QObject, Qt
 from PySide6.QtWidgets import QLineEdit, QWidget
@@ -11,6 +12,7 @@ from rollscope.config._errors import KeyPath, dotted
 from rollscope.config._plain import ABSENT, lookup, same
 from rollscope.config._typed import show_value
 from rollscope.config._versions import brief
+from rollscope_app.config.edits import Edits
 from rollscope_app.config.inputs import Typing
 from rollscope_app.config.subjects import Baseline, Subject
 from rollscope_app.plain import paragraph, short, tooltip
@@ -48,6 +50,7 @@ class Row(QWidget):
         self.field, self._form = field, form
         self._options = _options(field)
         self._typed: tuple[str, str] | None = None  # the user's spelling, and ours of it
+        self._waiting = 0  # edits of this field that are not yet in the draft
         self.input: Choice | QLineEdit
         self.typing: Typing
         if self._options:
@@ -78,7 +81,7 @@ class Row(QWidget):
         value, before = lookup(draft.data, path), lookup(draft.base, path)
         is_live = subject.is_steerable and bool(self.field.schema.get("x-live"))
         self.badge.setVisible(is_live)
-        if not self.typing.is_going_on:
+        if not (self.typing.is_going_on or self._waiting):
             self._show_value(draft)
         note, tone = "", "fixed" if subject.is_steerable and not is_live else ""
         if fault := draft.fault_at(path):
@@ -113,11 +116,16 @@ class Row(QWidget):
     def _commit(self) -> None:
         text = self.input.chosen if isinstance(self.input, Choice) else self.input.text()
         if (draft := self._form.draft) is not None:
-            draft.type_into(self.field.path, text)
-            value = lookup(draft.data, self.field.path)
-            is_taken = value is not ABSENT and self.field.path not in draft.mistakes
-            self._typed = (text, show_value(value, self.field.schema)) if is_taken else None
-            self._form.changed()
+            self._waiting += 1
+            path, edits = self.field.path, self._form.edits
+            edits.make(draft, lambda own: own.type_into(path, text), text)
+            edits.then(partial(self._committed, draft, text))
+
+    def _committed(self, draft: Draft, text: str) -> None:
+        value = lookup(draft.data, self.field.path)
+        is_taken = value is not ABSENT and self.field.path not in draft.mistakes
+        self._typed = (text, show_value(value, self.field.schema)) if is_taken else None
+        self._waiting -= 1
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.FocusIn:
@@ -127,9 +135,9 @@ class Row(QWidget):
 
 
 class Fields(Card):
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, edits: Edits, changed: Callable[[], None]) -> None:
         super().__init__()
-        self.changed = changed
+        self.edits, self.changed = edits, changed
         self.draft: Draft | None = None
         self.focused: KeyPath | None = None
         self.rows: dict[KeyPath, Row] = {}
@@ -155,7 +163,7 @@ class Fields(Card):
         draft = subject.draft
         fields = [
             field
-            for field in draft.fields(baseline.data if baseline else None)
+            for field in (draft.fields(baseline.data) if baseline else subject.fields())
             if matches(f"{dotted(field.path)} {field.help} {field.section}", search)
             and (baseline is None or self._differs(draft, field.path, baseline))
         ]
@@ -215,7 +223,8 @@ class Fields(Card):
         for place, field in enumerate(self._fields[first : first + count], first):
             if field.section != (self._fields[place - 1].section if place else ""):
                 is_group = len(field.path) == 1 or "." in field.label
-                words = field.section.replace("_", " ").upper() if is_group else field.section
+                section = str(field.section or "")
+                words = section.replace("_", " ").upper() if is_group else section
                 heading = ShortLabel(words or "OTHER", "section")
                 heading.setMinimumHeight(28)
                 heading.setAlignment(Qt.AlignmentFlag.AlignBottom)

@@ -32,12 +32,13 @@ def fill_config_menu(
         panel.await_run()
         panel.view.say("Launched. The run appears here once it has started.")
 
+    def open_form(subject: Subject) -> None:
+        form = LaunchForm(panel, subject.draft, launch, typed)
+        form.accepted.connect(launched)
+        form.open()
+
     def ask_launch() -> None:
-        panel.flush()
-        if panel.subject is not None:
-            form = LaunchForm(panel, panel.subject.draft, launch, typed)
-            form.accepted.connect(launched)
-            form.open()
+        panel.after_typing(open_form)
 
     panel.launch_button.clicked.connect(ask_launch)
     add, keys = partial(actions.add, menu), QKeySequence.StandardKey

@@ -1,5 +1,8 @@
 """The Config tab: the selected run's config or an open file, as a form or as text."""
 
+from collections.abc import Callable
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QPushButton, QStackedWidget, QWidget
 
@@ -10,6 +13,7 @@ from rollscope.config._versions import brief, evaluation_data
 from rollscope.session.session import Session
 from rollscope.session.steering import Commands
 from rollscope.text import one_line
+from rollscope_app.config.edits import Edits
 from rollscope_app.config.form import Fields
 from rollscope_app.config.preview import Preview
 from rollscope_app.config.side import History, Pending
@@ -53,7 +57,8 @@ class ConfigPanel(Panel):
         self._baseline_name = ""
         self._drawn: tuple[object, ...] = ()
         self._failed: tuple[object, str] = (None, "")
-        self.form, self.text = Fields(view.touch), Text(view.touch)
+        self.edits = Edits(self, view.touch)
+        self.form, self.text = Fields(self.edits, view.touch), Text(self.edits)
         self.preview, self.history = Preview(), History()
         self.pending = Pending(session, commands, view.touch)
         self.pending.revert_button.clicked.connect(self.revert)
@@ -123,27 +128,35 @@ class ConfigPanel(Panel):
         self.text.typing.flush()
         self.view.touch()
 
-    def apply(self) -> None:
-        self.flush()
-        if self.subject is not None and self.subject.may_apply(self.session, self.commands):
-            self.subject.apply(self.session, self.commands)
-
-    def revert(self) -> None:
-        self._do("revert")
-
-    def undo(self) -> None:
-        self._do("undo")
-
-    def redo(self) -> None:
-        self._do("redo")
-
-    def _do(self, what: str) -> None:
+    def after_typing(self, do: Callable[[Subject], object]) -> None:
+        """Act on what is shown, once all that was typed is in its draft."""
         self.flush()
         if self.subject is not None:
-            getattr(self.subject.draft, what)()
+            self.edits.then(partial(do, self.subject))
+
+    def apply(self) -> None:
+        def send(subject: Subject) -> None:
+            if subject.may_apply(self.session, self.commands):
+                subject.apply(self.session, self.commands)
+
+        self.after_typing(send)
+
+    def revert(self) -> None:
+        self.after_typing(lambda subject: subject.draft.revert())
+
+    def undo(self) -> None:
+        self.after_typing(lambda subject: subject.draft.undo())
+
+    def redo(self) -> None:
+        self.after_typing(lambda subject: subject.draft.redo())
 
     def shut_down(self) -> None:
         self.flush()
+        self.edits.shut_down()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.edits.is_busy
 
     def refresh(self) -> None:
         subject = self._wanted()
@@ -166,11 +179,11 @@ class ConfigPanel(Panel):
         look = self.search.text(), self.view.theme_name, self.text_button.isChecked(), baseline
         state = subject, subject.draft.revision, subject.is_steerable, self.form_button.isChecked()
         # Points arrive many times a second, and change none of this.
-        if (drawn := (*state, *look)) != self._drawn:
+        if (drawn := (*state, *look, self.is_waiting)) != self._drawn:
             self._drawn = drawn
             self._show_editor(subject, baseline)
         sent = [(one.command.id, one.state, one.reason) for one in self.commands.sent]
-        self.pending.show_if_new(subject, (drawn, sent))
+        self.pending.show_if_new(subject, (drawn, sent), self.is_waiting)
         self.preview.show_subject(subject, self.form.focused, self.view.theme)
         self.history.setVisible(subject.run is not None)
         self.history.show_subject(subject)

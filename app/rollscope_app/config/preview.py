@@ -109,7 +109,7 @@ class Preview(Card):
 def _choose(subject: Subject, focused: KeyPath | None) -> KeyPath | None:
     drawable = [
         field.path
-        for field in subject.draft.fields()
+        for field in subject.fields()
         if (is_schedule(field.schema) or field.schema.get("x-preview") or field.schema["x-live"])
         and as_schedule(lookup(subject.draft.data, field.path)) is not None
     ]

@@ -64,7 +64,7 @@ class Pending(Card):
             column(self.title, self.changes, buttons, self.answers, margins=(13, 10, 13, 12))
         )
 
-    def show_if_new(self, subject: Subject, state: object) -> None:
+    def show_if_new(self, subject: Subject, state: object, is_checking: bool) -> None:
         """`state` stands for the draft and the commands."""
         targets = subject.targets(self._session)
         steerable = sum(map(is_steerable, self._session.runs))
@@ -72,7 +72,8 @@ class Pending(Card):
         if stamp == self._stamp:
             return
         self._stamp, self._subject, is_file = stamp, subject, subject.run is None
-        self.title.setText("Unsaved changes" if is_file else "Pending changes")
+        title = "Unsaved changes" if is_file else "Pending changes"
+        self.title.setText("Checking the edit…" if is_checking else title)
         self.changes.show_lines(_changes(subject))
         many = f"Apply to {plural(len(targets), 'run')}" if len(targets) > 1 else "Apply"
         self.apply_button.setText("Save" if is_file else many)
@@ -134,7 +135,7 @@ def _changes(subject: Subject) -> list[Line]:
             ("Only the text differs." if draft.is_edited else "Nothing to save.", "muted")
         ]
     if subject.is_steerable:
-        if not lines and not any(field.schema["x-live"] for field in draft.fields()):
+        if not lines and not any(field.schema["x-live"] for field in subject.fields()):
             return [('No field is live. Name some with init(live=["lr"]).', "muted")]
         return lines or [("Edit a field marked live, then apply it.", "muted")]
     why = "Start it with init(control=True) to steer it." if subject.run.is_live else ""

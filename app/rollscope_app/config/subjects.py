@@ -1,12 +1,13 @@
 """What the editor shows: the config of a run, or a file. It knows no Qt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rollscope.config._checking import Schema, check_data, choices_of
 from rollscope.config._document import Document
-from rollscope.config._draft import Draft
+from rollscope.config._draft import Draft, Field
 from rollscope.config._errors import KeyPath
 from rollscope.config._field import names_of
 from rollscope.config._plain import ABSENT, Change, lookup, same
@@ -19,6 +20,8 @@ from rollscope.session.session import Session
 from rollscope.session.steering import Commands, Control, control_of, is_steerable
 
 SUFFIXES = (".yaml", ".yml", ".json", ".toml")
+# What a run's schema, which may be anybody's, can make the checks raise.
+ODD_SCHEMA = (TypeError, AttributeError, LookupError, ValueError, RecursionError, ArithmeticError)
 
 
 class Baseline(NamedTuple):
@@ -35,6 +38,7 @@ class Subject:
     version: int = 0  # of the run's config, which the draft started from
     checked_as: str = ""  # for a file: whose fields it has
     also: frozenset[str] = frozenset()  # the uids of further runs to apply edits to
+    _listed: tuple[int, Sequence[Field]] = (0, ())  # at which revision of the draft
 
     @property
     def name(self) -> str:
@@ -47,6 +51,11 @@ class Subject:
     @property
     def is_steerable(self) -> bool:
         return self.run is not None and is_steerable(self.run)
+
+    def fields(self) -> Sequence[Field]:
+        if self._listed[0] != self.draft.revision:
+            self._listed = self.draft.revision, self.draft.fields()
+        return self._listed[1]
 
     def live_edits(self) -> dict[KeyPath, Any]:
         edits = edits_between(self.draft.base, self.draft.data) if self.is_steerable else {}
@@ -139,12 +148,12 @@ def schema_for(checker: LoadedRun | str | None) -> Schema | None:
 
 
 def check_with(draft: Draft, schema: Schema | None) -> None:
-    """A run's schema may be anybody's. Where it makes no sense, the types are guessed."""
+    """Where the schema makes no sense, the types are guessed."""
     try:
         draft.check_with(schema)
         check_data(draft.data, draft.schema)
         for field in draft.fields() if schema else ():
             choices_of(field.schema)
             show_value("text", field.schema)
-    except (TypeError, AttributeError, LookupError, ValueError, RecursionError):
+    except ODD_SCHEMA:
         draft.check_with(None)

@@ -1,12 +1,12 @@
 """The config as text, in step with the form."""
 
 import re
-from collections.abc import Callable
 
 from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
 from rollscope.config._draft import Draft
+from rollscope_app.config.edits import Edits
 from rollscope_app.config.inputs import Typing
 from rollscope_app.plain import short
 from rollscope_app.theme import Theme
@@ -31,7 +31,7 @@ class _Colours(QSyntaxHighlighter):
 
 
 class Text(Card):
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, edits: Edits) -> None:
         super().__init__()
         self.code = Code()
         self.code.setObjectName("sheet")
@@ -41,7 +41,7 @@ class Text(Card):
         self.problem = Paragraph("", "error")
         self.problem.setContentsMargins(10, 0, 10, 4)
         self.typing = Typing(self.code, self._commit)
-        self._changed = changed
+        self._edits = edits
         self._draft: Draft | None = None
         self._text, self._search = "", ""
         self._colours = _Colours(self.code.document())
@@ -51,7 +51,7 @@ class Text(Card):
     def show_draft(self, draft: Draft, theme: Theme, search: str) -> None:
         is_new, self._draft = draft is not self._draft, draft
         self.code.setReadOnly(False)
-        if is_new or not self.typing.is_going_on:
+        if is_new or not (self.typing.is_going_on or self._edits.is_busy):
             self._show(draft.text, theme, keep_place=not is_new)
         mistake = draft.mistakes.get(())
         problems = mistake.message.split("\n") if mistake else [str(f) for f in draft.faults]
@@ -112,6 +112,5 @@ class Text(Card):
 
     def _commit(self) -> None:
         if self._draft is not None and self._written() != self._text:
-            self._text = self._written()
-            self._draft.type_text(self._text)
-            self._changed()
+            self._text = text = self._written()
+            self._edits.make(self._draft, lambda draft: draft.type_text(text), text)

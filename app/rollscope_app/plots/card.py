@@ -70,6 +70,7 @@ class PlotCard(Card):
         self._note = ""
         self._drawn: object = None
         self.chart.outgrown.connect(view.touch)
+        self._show_title(view.plot(key))  # its turn to be drawn may be some frames away
 
     @property
     def is_busy(self) -> bool:
@@ -102,11 +103,14 @@ class PlotCard(Card):
             self._work.close()
         self._work = self._asked_for = None
 
+    def _show_title(self, plot: Plot) -> None:
+        self.title.setText(("◆ " if plot.pinned else "") + plot.heading)
+        self.title.setToolTip(tooltip(plot.heading))
+
     def _draw(self, plot: Plot, groups: list[Group], curves: Curves) -> Work[None]:
         view, axis = self._view, self._view.x_axis
         if self.content is None or self.content.plot != plot:
-            self.title.setText(("◆ " if plot.pinned else "") + plot.heading)
-            self.title.setToolTip(tooltip(plot.heading))
+            self._show_title(plot)
         self.content = content = yield from gather(plot, groups, view, curves)
         if axis != view.x_axis:
             return

@@ -10,6 +10,7 @@ from rollscope_app.view import View, matches, matching
 
 _BY_THEMSELVES = 12
 MOST_FOUND = 24
+_MOST_OWN = 100  # added plots, and pinned ones: each is a widget
 
 
 class Cell(NamedTuple):
@@ -38,8 +39,9 @@ def plotted_keys(ranked: list[str], view: View) -> list[str]:
         plot = view.plot(name)
         return any(inputs(metric, keys) for metric in plot.metrics + plot.right)
 
-    added = list(filter(has_data, view.added_plots))
-    pinned = [name for name, plot in view.plots.items() if plot.pinned and has_data(name)]
+    added = list(itertools.islice(filter(has_data, reversed(view.added_plots)), _MOST_OWN))[::-1]
+    every_pinned = (name for name, plot in view.plots.items() if plot.pinned)
+    pinned = list(itertools.islice(filter(has_data, every_pinned), _MOST_OWN))
     if view.search.strip():
         own = [name for name in added if matches(view.plot(name).heading, view.search)]
         names = matching(ranked, view.search)[:MOST_FOUND] + own

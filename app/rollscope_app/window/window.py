@@ -29,15 +29,12 @@ from rollscope_app.window.banner import Banner
 from rollscope_app.window.files import Files
 from rollscope_app.window.launches import Launches
 from rollscope_app.window.menus import Menus
+from rollscope_app.window.pace import Pace
 from rollscope_app.window.settings import Settings
 from rollscope_app.window.side import Side
 from rollscope_app.window.status import Status
 from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
-
-_TICK_MILLISECONDS = 20
-_IDLE_TICK_MILLISECONDS, _IDLE_SECONDS = 70, 1.0  # waking up is most of what an idle window costs
-_CALM_SECONDS = 0.25  # text that follows the data changes no faster than it can be read
 
 
 class Window(QMainWindow):
@@ -81,11 +78,9 @@ class Window(QMainWindow):
         self.resize(min(room.width(), 1500), min(room.height(), 920))
         self.restoreGeometry(self.settings.geometry)
         self._theme_name = ""
-        self._seen: tuple[object, ...] = (None, None, None)
-        self._calm_until = self._idle_from = 0.0
-        self._activity = (0, 0)
-        self._calm_is_behind, self._touched = False, -1
-        self._timer = QTimer(self, interval=_TICK_MILLISECONDS)
+        self._seen: object = None
+        self._pace = Pace()
+        self._timer = QTimer(self)
         self._timer.timeout.connect(self.tick)
         self._timer.start()
         self.tick()
@@ -122,37 +117,35 @@ class Window(QMainWindow):
         for settled in self.commands.poll():
             self.view.say(str(settled))
         runs, now = self.session.runs, time.monotonic()
-        clock = int(now) if now < self._idle_from else int(now) // 2 * 2  # for ages and rates
-        seen = (self.view.version, [(run, run.version) for run in runs], clock)
-        is_calm_due = now >= self._calm_until
-        if seen == self._seen and not (self._calm_is_behind and is_calm_due):
+        version = self.view.version
+        seen = version, [(run, run.version) for run in runs], self._pace.clock(now)
+        if seen == self._seen and not self._pace.owes_calm(now):
             return
-        # A trainer that publishes nothing still sends a pulse now and then, which needs no hurry.
-        if (activity := (seen[0], sum(run.points_read for run in runs))) != self._activity:
-            self._activity, self._idle_from = activity, now + _IDLE_SECONDS
-        pace = _TICK_MILLISECONDS if now < self._idle_from else _IDLE_TICK_MILLISECONDS
-        if pace != self._timer.interval():
-            self._timer.setInterval(pace)
-        by_user, self._seen = self.view.touched != self._touched, seen
-        self._touched = self.view.touched
+        self._seen, began = seen, time.thread_time()
+        with_calm = self._pace.takes_calm(now, self.view.touched)
+        try:
+            self._refresh_tab(has_runs=bool(runs))
+        finally:  # a tab that fails must leave the rest of the window working
+            if with_calm:
+                self._refresh_calm_parts()
+            points, cost = sum(run.points_read for run in runs), time.thread_time() - began
+            pause = round(self._pace.pause(now, version, points, cost) * 1000)
+            if pause != self._timer.interval():
+                self._timer.setInterval(pause)
+
+    def _refresh_tab(self, has_runs: bool) -> None:
         if self._theme_name != self.view.theme_name:
             self._apply_theme()
-        is_empty = not runs and not self.config.subjects.files
+        is_empty = not has_runs and not self.config.subjects.files
         if (page := self.welcome if is_empty else self._workspace) != self._pages.currentWidget():
             self._pages.setCurrentWidget(page)
             self.runs.list.setFocus()  # or Qt would give it to the filter
-        self._side.setVisible(bool(runs) or is_empty)
+        self._side.setVisible(has_runs or is_empty)
         if self.view.wanted_plot is not None:
             self.tab_bar.setCurrentIndex(0)
-        self._calm_is_behind = not (by_user or is_calm_due)
         panel = self._tab_pages.currentWidget()
-        try:
-            if isinstance(panel, Panel) and not self.isMinimized():
-                panel.refresh()
-        finally:  # a tab that fails must leave the rest of the window working
-            if not self._calm_is_behind:
-                self._calm_until = now + _CALM_SECONDS
-                self._refresh_calm_parts()
+        if isinstance(panel, Panel) and not self.isMinimized():
+            panel.refresh()
 
     def _refresh_calm_parts(self) -> None:
         self.launches.poll()
