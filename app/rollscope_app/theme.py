@@ -28,10 +28,6 @@ class Theme(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     curves: tuple[str, ...]
     tick: str  # the icon of a ticked box, in `on_accent`
 
-    def of_state(self, state: str) -> str:
-        colours = {"running": self.good, "failed": self.bad, "lost": self.warning}
-        return colours.get(state, self.muted)
-
     def stylesheet(self) -> str:
         return Template(resource("themes/style.qss").decode()).substitute(
             msgspec.structs.asdict(self)

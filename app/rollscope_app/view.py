@@ -202,10 +202,12 @@ class View:
         return _narrowed(self.groups(session), set(self.shown_runs(session)))
 
     def selected_run(self, session: Session) -> LoadedRun | None:
-        """The user's choice, else the run that started last."""
+        """The user's choice, else the run that started last, of those that have or may get points."""
         runs = self.listed_runs(session)
         chosen = (run for run in runs if run.uid == self.chosen_run)
-        return next(chosen, None) or max(runs, key=lambda run: run.started, default=None)
+        return next(chosen, None) or max(
+            runs, key=lambda run: (run.step is not None or run.is_live, run.started), default=None
+        )
 
     def toggle_runs(self, runs: tuple[LoadedRun, ...]) -> None:
         uids, hidden = {run.uid for run in runs}, self.hidden_runs

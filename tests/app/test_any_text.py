@@ -73,6 +73,7 @@ def check(window, seen):
         seen.update(place for place in PLACES if f"{place}_" in shown)
     for dialog in window.findChildren(QDialog):
         assert (dialog.width() <= 1280, dialog.height() <= 680) == (True, True), dialog
+    assert window.tab_bar.width() >= window.tab_bar.sizeHint().width() or not window.session.runs
     least = window.minimumSizeHint()
     assert (least.width() <= 1280, least.height() <= 690) == (True, True), least
     assert (window.width(), window.height()) == (1280, 690)
@@ -156,7 +157,7 @@ def test_markup_and_long_text_stay_text_in_every_part_of_the_window(small, tmp_p
         for button in (window.config.changed_button, window.config.text_button):
             visit(button.click)
         show_tab(window, "Plots")
-        visit(window.steering.action_buttons[0].click)
+        visit(next(filled(window.steering.more_button.menu())).trigger)
         newest.publish()
         visit(window.steering.stop_button.click)
         visit(window.runs.edit)

@@ -133,7 +133,8 @@ def in_pixels(frame: Frame, columns: Columns, first: int = 0) -> Columns:
 
 def paint_grid(painter: QPainter, frame: Frame, values: list[float], theme: Theme) -> None:
     painter.setRenderHint(_ANTIALIASING, False)
-    painter.setPen(_pen(theme.grid, 1.0, 1.0, 0))
+    ratio = painter.device().devicePixelRatioF()  # in whole pixels, or some lines come out thicker
+    painter.setPen(_pen(theme.grid, 1.0, max(int(ratio), 1) / ratio, 0))
     heights = frame.to_y(np.array(values)).round().tolist()
     painter.drawLines([QLineF(0, y, frame.width, y) for y in heights])
 
@@ -220,7 +221,10 @@ def _shifts(width: float, ratio: float) -> list[tuple[float, float]]:
     """From each hairline to the next. They lie on a circle around the pixel's centre."""
     count = max(round(width * ratio), 1)
     turns = np.exp(1j * np.pi * (0.3 + 2 * np.arange(count) / count))
-    places = 0.5 + 0.5j + turns * 0.65 * (width - 1 / ratio)
+    radius = (0.65 if ratio == 1 else 0.5) * (width * ratio - 1)  # in the screen's own pixels
+    if radius > 0.8:  # the line would be hollow
+        turns = np.append(turns, 0)
+    places = 0.5 + 0.5j + turns * radius / ratio
     return [(shift.real, shift.imag) for shift in np.diff(places, prepend=0).tolist()]
 
 

@@ -65,7 +65,8 @@ class Diff(Card):
                     looks[number, at, Role.BackgroundRole] = QColor(theme.selected)
         self.sheet.texts.fill(["Field", *(short(g.name) for g in sides)], lines, looks, set())
         self._fit()
-        notes = [f"{len(differing):,} of {plural(len(fields), 'field')} differ"] * (len(sides) > 1)
+        verb = "differs" if len(differing) == 1 else "differ"
+        notes = [f"{len(differing):,} of {plural(len(fields), 'field')} {verb}"] * (len(sides) > 1)
         if len(groups) > MOST_SIDES:
             notes.append(f"the first {MOST_SIDES} of {len(groups):,} rows")
         elif not is_chosen or len(sides) < 2:

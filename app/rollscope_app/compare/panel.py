@@ -198,10 +198,18 @@ class ComparePanel(Panel):
     def _axes(self) -> tuple[str | None, Column | None]:
         comparison, own = self._comparison, self.view.compare
         in_table = [c.name for c in comparison.columns if c.kind == "field"]
-        fields = sorted(in_table or comparison.fields, key=lambda name: "seed" in name.lower())
-        field = own.x_field if own.x_field in comparison.fields else next(iter(fields), None)
-        result = own.y_result if own.y_result and own.y_result[0] in MEASURES else None
-        return field, self._column(comparison, result)
+        wanted = own.y_result if own.y_result and own.y_result[0] in MEASURES else None
+        result = self._column(comparison, wanted)
+        if own.x_field in comparison.fields:
+            return own.x_field, result
+        configs = [
+            settings(run) for run, key in comparison.results if result and key == result.name
+        ]
+
+        def unsuited(field: str) -> tuple[bool, bool]:
+            return not any(field in config for config in configs), "seed" in field.lower()
+
+        return min(in_table or comparison.fields, key=unsuited, default=None), result
 
     def _result_name(self, result: Column) -> str:
         percent = self.view.compare.final_percent

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QMenu, QPushButton
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QMenu, QPushButton, QSizePolicy
 
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
@@ -13,31 +14,39 @@ from rollscope_app.plain import menu_text, short, tooltip
 from rollscope_app.view import View
 from rollscope_app.widgets import Label, Panel, row
 
-_MOST_BUTTONS, _MOST_ACTIONS = 2, 200
+_MOST_BUTTONS, _MOST_ACTIONS, _GAP = 3, 200, 6
 
 
 class SteeringBar(Panel):
+    """It takes the width that the tabs leave. Actions that do not fit go into a menu."""
+
     def __init__(self, session: Session, view: View, commands: Commands) -> None:
         super().__init__(session, view)
         self._commands = commands
         self._names: tuple[str, ...] = ()
+        self._in_view = 0  # actions that have a button
         self.state = Label("", "steering")
         self.action_buttons = [QPushButton() for _ in range(_MOST_BUTTONS)]
         for place, button in enumerate(self.action_buttons):
             button.clicked.connect(partial(self._act_at, place))
-        self.more_button = MenuButton(partial(self.fill, first=_MOST_BUTTONS), "More…")
+        self.more_button = MenuButton(lambda menu: self.fill(menu, self._in_view), "Actions…")
         self.pause_button = QPushButton("Pause")
         self.pause_button.clicked.connect(self.pause_or_resume)
         self.stop_button = QPushButton("Stop…")
         self.stop_button.clicked.connect(self.ask_stop)
         buttons = *self.action_buttons, self.more_button, self.pause_button, self.stop_button
-        self.setLayout(row(self.state, *buttons, spacing=6, margins=(0, 4, 0, 4)))
+        self.setLayout(row(None, self.state, *buttons, spacing=_GAP, margins=(0, 4, 0, 4)))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.hide()
 
     @property
     def run(self) -> LoadedRun | None:
         run = self.view.selected_run(self.session)
         return run if run is not None and is_steerable(run) else None
+
+    @property
+    def has_actions(self) -> bool:
+        return self.isVisible() and bool(self._names)
 
     def refresh(self) -> None:
         run = self.run
@@ -48,11 +57,9 @@ class SteeringBar(Panel):
         self._names = control.actions
         for place, button in enumerate(self.action_buttons):
             name = self._names[place] if place < len(self._names) else ""
-            button.setVisible(bool(name))
-            button.setText(menu_text(name, 18))
+            button.setText(menu_text(name, 24))
             button.setToolTip(tooltip(f"{name}: {self.view.name(run)}"))
             button.setEnabled(not is_pending("action", name=name))
-        self.more_button.setVisible(len(self._names) > _MOST_BUTTONS)
         is_ending = control.is_stopping or is_pending("stop")
         self.pause_button.setText("Resume" if control.is_paused else "Pause")
         self.pause_button.setEnabled(not is_ending and not is_pending("pause", "resume"))
@@ -67,6 +74,28 @@ class SteeringBar(Panel):
         self.state.setText(next((text for text, holds in states.items() if holds), ""))
         why = "It ends when the trainer next looks at run.should_stop."
         self.state.setToolTip(why if control.is_stopping else "")
+        self._fit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        def needed(count: int) -> int:
+            more = [self.more_button] * (count < len(self._names))
+            parts = (
+                self.state,
+                *self.action_buttons[:count],
+                *more,
+                self.pause_button,
+                self.stop_button,
+            )
+            return sum(part.sizeHint().width() + _GAP for part in parts)
+
+        counts = range(min(len(self._names), _MOST_BUTTONS), 0, -1)
+        self._in_view = next((count for count in counts if needed(count) <= self.width()), 0)
+        for place, button in enumerate(self.action_buttons):
+            button.setVisible(place < self._in_view)
+        self.more_button.setVisible(self._in_view < len(self._names))
 
     def fill(self, menu: QMenu, first: int = 0) -> None:
         """With the actions that the trainer offers."""

@@ -146,7 +146,9 @@ class Fields(Card):
         self._shown: tuple[Subject, Baseline | None] | None = None
         self._widgets: list[QWidget] = []
         self._list = column(spacing=13)
-        self.area = scrolling(column(self._list, self.hint, None, margins=(17, 0, 14, 16)))
+        layout = column(self._list, self.hint, margins=(17, 8, 14, 16))
+        layout.addStretch(1)
+        self.area = scrolling(layout)
         page = self.area.widget()
         assert page is not None
         page.setObjectName("sheet")
@@ -226,7 +228,7 @@ class Fields(Card):
                 section = str(field.section or "")
                 words = section.replace("_", " ").upper() if is_group else section
                 heading = ShortLabel(words or "OTHER", "section")
-                heading.setMinimumHeight(28)
+                heading.setMinimumHeight(28 if place else 0)
                 heading.setAlignment(Qt.AlignmentFlag.AlignBottom)
                 self._add(heading)
             one = self.rows[field.path] = Row(field, self)

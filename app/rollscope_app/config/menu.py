@@ -66,4 +66,4 @@ def fill_config_menu(
         ("Stop the &run…", "", bar.stop_button),
     ):
         add(text, shortcut, button.click, partial(_is_usable, button))
-    actions.add_menu(menu, "Tra&iner's actions", bar.fill, bar.action_buttons[0].isVisible)
+    actions.add_menu(menu, "Tra&iner's actions", bar.fill, lambda: bar.has_actions)

@@ -69,7 +69,6 @@ class ConfigPanel(Panel):
         cards = column(self.preview, self.pending, self.history, None, spacing=10)
         cards.setStretch(0, 100)
         cards.setStretch(2, 100)
-        cards.setStretch(3, 1)
         self._side = scrolling(cards)
         self._side.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._side.setFixedWidth(360)

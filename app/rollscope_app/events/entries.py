@@ -50,12 +50,18 @@ def entries_of(run: LoadedRun) -> list[Entry]:
     found = [
         Entry(event.time, event.step, _kind(event), _GROUP_OF.get(event.kind, LIVES), event)
         for event in run.events
-        if event.kind not in _UNLISTED
+        if event.kind not in _UNLISTED and not _repeats_an_edit(event)
     ]
     # A failure is in the list already, with its traceback.
     found += [Entry(a.time, a.step, "alert", ALERTS, a) for a in run.alerts if a.rule != "failed"]
     found = [entry._replace(group=ALERTS) if entry.kind == "failed" else entry for entry in found]
     return sorted(found, key=lambda entry: math.inf if math.isnan(entry.time) else entry.time)
+
+
+def _repeats_an_edit(event: Event) -> bool:
+    """The answer to an edit that was applied, which has its own entry."""
+    data = event.data if event.kind == "command" and isinstance(event.data, dict) else {}
+    return data.get("verb") == "edit" and not data.get("refusal")
 
 
 def _kind(event: Event) -> str:

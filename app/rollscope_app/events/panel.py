@@ -127,6 +127,7 @@ class EventsPanel(Panel):
         if self.entries.theme is not self.view.theme:
             self.entries.theme = self.view.theme
             self.table.viewport().update()
+            self._show_details()  # a new style sheet resets the font
         if (read := run and (run, run.alerts, run.events)) != self._read:
             self._read, self._filter = read, None
             self._all = entries_of(run) if run else []

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QPushButton, QW
 
 from rollscope.analysis.alerts.thresholds import RULES, Limit, Thresholds
 from rollscope_app.dialogs import Form
-from rollscope_app.widgets import Label
+from rollscope_app.widgets import Label, holder
 
 
 class RulesForm(Form):
@@ -24,6 +24,7 @@ class RulesForm(Form):
         self.notify = QCheckBox("Show a desktop notification for each new alert of a live run")
         grid = QGridLayout()
         grid.setHorizontalSpacing(8)
+        grid.setContentsMargins(0, 0, 0, 0)
         for line, (name, rule) in enumerate(RULES.items()):
             grid.addWidget(self.switches[name], line, 0)
             grid.setRowMinimumHeight(line, 28)
@@ -39,7 +40,7 @@ class RulesForm(Form):
         self.defaults = QPushButton("Defaults", autoDefault=False)
         self.defaults.clicked.connect(lambda: self._fill(Thresholds()))
         self.buttons.insertWidget(0, self.defaults)
-        self.rows.addRow(grid)
+        self.rows.addRow(holder(grid))
         self.rows.addRow(self.notify)
         self._fill(thresholds)
 

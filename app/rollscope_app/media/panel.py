@@ -22,6 +22,7 @@ from rollscope_app.widgets import (
     Panel,
     ShortLabel,
     column,
+    holder,
     row,
     scrolling,
     stack,
@@ -80,7 +81,8 @@ class MediaPanel(Panel):
         self._pages = stack(self.hint, self._area)
         bar = row(self.key, self.play, self.follow, self.slider, self.step, spacing=7)
         bar.setStretchFactor(self.slider, 1)
-        layout = column(bar, self._more, self._pages, spacing=10, margins=TAB_MARGINS)
+        self._bar = holder(bar)
+        layout = column(self._bar, self._more, self._pages, spacing=10, margins=TAB_MARGINS)
         layout.setStretch(2, 1)
         self.setLayout(layout)
 
@@ -97,6 +99,7 @@ class MediaPanel(Panel):
         wanted = sorted((p for p in every if key in (None, p[0])), key=lambda pair: pair[0])
         self._list(wanted[:MOST_TILES])
         self.key.setText(key or "All keys")
+        self._bar.setVisible(bool(wanted))
         self._more.setVisible(len(wanted) > MOST_TILES)
         self._more.setText(
             f"The first {MOST_TILES} of {len(wanted):,}. Choose a key, or filter the runs."

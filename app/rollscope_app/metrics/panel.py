@@ -22,7 +22,7 @@ from rollscope_app.actions import native_keys
 from rollscope_app.plain import short, tooltip
 from rollscope_app.ranked import RankedKeys
 from rollscope_app.view import View, matching
-from rollscope_app.widgets import Index, Label, Panel, ShortLabel, column, row
+from rollscope_app.widgets import Index, Label, Panel, Paragraph, ShortLabel, column, row
 
 _ROW_HEIGHT, _INDENT, _MOST_DEPTH = 25, 15, 8
 
@@ -125,8 +125,12 @@ class MetricsPanel(Panel):
         self.tree.activated.connect(self._pick)
         self.whose = ShortLabel(style="muted")
         self.whose.setToolTip("The selected run")
+        self.hint = Paragraph(style="muted")
         top = column(
-            row(Label("METRICS", "section"), None, self.whose), self.search, margins=(5, 0, 5, 0)
+            row(Label("METRICS", "section"), None, self.whose),
+            self.search,
+            self.hint,
+            margins=(5, 0, 5, 0),
         )
         self.setLayout(column(top, self.tree, margins=(8, 12, 8, 6)))
 
@@ -145,6 +149,8 @@ class MetricsPanel(Panel):
                 self._model.insertRows(len(self.rows) - more, more)
             elif more:
                 self._model.removeRows(len(self.rows), -more)
+        self.hint.setText("No metric matches the search." if ranked else "No metrics yet.")
+        self.hint.setVisible(not self.rows)
         run = self._run
         self.whose.setText(self.view.name(run) if run else "")
         if (shown := (built, run, run and run.version, self.view.touched)) != self._shown:

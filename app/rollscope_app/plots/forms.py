@@ -4,7 +4,14 @@ from typing import get_args
 
 import msgspec
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QCompleter, QLineEdit, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QCompleter,
+    QLineEdit,
+    QListView,
+    QStyledItemDelegate,
+    QWidget,
+)
 
 from rollscope.analysis.axes import Axis
 from rollscope.analysis.formula import FUNCTIONS
@@ -12,16 +19,22 @@ from rollscope_app.dialogs import Form
 from rollscope_app.layout import MOST_METRICS, Plot, PlotKind
 from rollscope_app.plots import typed
 from rollscope_app.view import View
-from rollscope_app.widgets import Choice, Label, Paragraph, column, row
+from rollscope_app.widgets import Choice, Label, column, row
 
 
-def _key_field(keys: list[str], text: str = "", hint: str = "") -> QLineEdit:
-    field = QLineEdit(text, placeholderText=hint)
-    completer = QCompleter(keys, field)
-    completer.setFilterMode(Qt.MatchFlag.MatchContains)
-    completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-    field.setCompleter(completer)
-    return field
+class _KeyField(QLineEdit):
+    def __init__(self, keys: list[str], text: str, hint: str) -> None:
+        super().__init__(text, placeholderText=hint)
+        completer = QCompleter(keys, self)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        self.setCompleter(completer)
+        popup = completer.popup()
+        assert isinstance(popup, QListView)
+        popup.setObjectName("completions")
+        popup.setUniformItemSizes(True)
+        popup.setItemDelegate(QStyledItemDelegate(popup))  # its own takes no style
+        popup.setParent(self, popup.windowFlags())  # or the style sheet would not reach it
 
 
 class _MetricFields(QWidget):
@@ -40,7 +53,7 @@ class _MetricFields(QWidget):
         return [field.text() for field in self.fields]
 
     def _add(self, text: str) -> None:
-        field = _key_field(self._keys, text, "A metric or a formula")
+        field = _KeyField(self._keys, text, "A metric or a formula")
         field.textChanged.connect(self._grow)
         self._column.addWidget(field)
         if self.fields:
@@ -78,9 +91,9 @@ class PlotForm(Form):
         )
         references = "; ".join(f"{_number_text(y)} {label}".strip() for y, label in plot.references)
         self.references = QLineEdit(references, placeholderText="475 solved; 22 random policy")
-        hint = Paragraph(
-            f"A formula is like episode/return / episode/length, with + - * / ^, step, and "
-            f"{', '.join(FUNCTIONS)}.",
+        hint = Label(
+            "A formula is like episode/return / episode/length, with + - * / ^,\n"
+            f"step, {', '.join(FUNCTIONS)}.",
             "muted",
         )
         self.rows.addRow("Metrics", self.metrics)
@@ -128,7 +141,7 @@ class AxisForm(Form):
     def __init__(self, parent: QWidget, view: View, keys: list[str]) -> None:
         super().__init__(parent, "Choose the x axis")
         self._view, self._keys = view, set(keys)
-        self.key = _key_field(keys, view.x_axis.key, "A counter or a metric")
+        self.key = _KeyField(keys, view.x_axis.key, "A counter or a metric")
         self.rows.addRow("Plot against", self.key)
 
     def apply(self) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rollscope.analysis.grouping import Group, settings, value_text
 from rollscope.analysis.rates import step_rate
 from rollscope.session.run import LoadedRun
+from rollscope.session.steering import control_of
 from rollscope.text import duration, plural, readable
 from rollscope_app.plain import paragraph, short
 from rollscope_app.theme import Theme
@@ -37,13 +38,29 @@ def rows_of(groups: list[Group], opened: Collection[str], view: View) -> list[Ro
     return rows
 
 
+def _state(run: LoadedRun) -> str:
+    if not run.is_live:
+        return run.state
+    return "paused" if control_of(run).is_paused else "live"
+
+
 def state_of(runs: Sequence[LoadedRun], theme: Theme) -> tuple[str, str]:
     """A row's state in words, and its colour. Of a group, that which most needs attention."""
-    states = ["live" if run.is_live else run.state for run in runs]
-    worst = next((s for s in ("failed", "lost", "live", "stopped") if s in states), states[0])
-    colour = {"live": theme.good, "running": theme.muted}.get(worst) or theme.of_state(worst)
+    states = list(map(_state, runs))
+    worst = next(
+        (s for s in ("failed", "lost", "paused", "live", "stopped") if s in states), states[0]
+    )
+    colours = {
+        "live": theme.good,
+        "failed": theme.bad,
+        "lost": theme.warning,
+        "paused": theme.warning,
+    }
+    colour = colours.get(worst, theme.muted)
     count = states.count(worst)
-    if worst not in ("failed", "lost") and (alerts := sum(len(run.alerts) for run in runs)):
+    if worst not in ("failed", "lost", "paused") and (
+        alerts := sum(len(run.alerts) for run in runs)
+    ):
         return plural(alerts, "alert"), theme.bad
     return worst if count == len(states) else f"{count} {worst}", colour
 

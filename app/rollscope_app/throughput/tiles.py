@@ -13,7 +13,7 @@ from rollscope_app.plain import tooltip
 from rollscope_app.theme import Theme
 from rollscope_app.widgets import FigureCard
 
-AT_THE_END = "at the end"
+AT_THE_END = "final"
 
 
 def amount(total: float) -> str:

@@ -86,16 +86,17 @@ class Window(QMainWindow):
         self.tick()
 
     def _lay_out(self) -> None:
-        self.tab_bar = QTabBar(drawBase=False, expanding=False)
+        self.tab_bar = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
         self.tab_bar.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._tab_pages = QStackedWidget()
         for name, panel in self.tabs.items():
             self.tab_bar.addTab(name)
             self._tab_pages.addWidget(panel)
-        self.tab_bar.currentChanged.connect(self._tab_pages.setCurrentIndex)
-        self.tab_bar.currentChanged.connect(lambda _: self.view.touch())
+        self.tab_bar.currentChanged.connect(self._turn_to)
         self._lists = Side(self.runs, self.metrics)
-        tabs = holder(row(self.tab_bar, None, self.steering, margins=(18, 0, 12, 0)), "tabs")
+        top = row(self.tab_bar, None, self.steering, spacing=0, margins=(18, 0, 12, 0))
+        top.setStretchFactor(self.steering, 1)
+        tabs = holder(top, "tabs")
         self._workspace = QSplitter(handleWidth=1, childrenCollapsible=False)
         self._side = holder(column(self._lists), "side")
         self._workspace.addWidget(self._side)
@@ -154,6 +155,12 @@ class Window(QMainWindow):
             part.refresh()
         self.menus.actions.refresh()
         self.setWindowTitle(self.files.title())
+
+    def _turn_to(self, tab: int) -> None:
+        if self._tab_pages.isAncestorOf(self.focusWidget()):
+            self._tab_pages.setFocus()  # or the new tab's first button would light up
+        self._tab_pages.setCurrentIndex(tab)
+        self.view.touch()
 
     def _show_config(self) -> None:
         self.tab_bar.setCurrentIndex(self._tab_pages.indexOf(self.config))
