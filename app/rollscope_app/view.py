@@ -202,7 +202,7 @@ class View:
         return _narrowed(self.groups(session), set(self.shown_runs(session)))
 
     def selected_run(self, session: Session) -> LoadedRun | None:
-        """The user's choice, else the run that started last, of those that have or may get points."""
+        """The user's choice, else the run that started last, unless that ended with no points."""
         runs = self.listed_runs(session)
         chosen = (run for run in runs if run.uid == self.chosen_run)
         return next(chosen, None) or max(

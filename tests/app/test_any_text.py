@@ -97,7 +97,7 @@ def marked_run(number):
 
 def fill(run, number):
     for more in range(3):
-        run.action(f"{marked('action')}{more}", lambda: None)
+        run.action(f"{more}{marked('action')}", lambda: None)
     buffer = replay.ReplayBuffer(10, run=run.scope(marked("buffer")))
     other = replay.ReplayBuffer(10, run=run)
     for step in (1, 2**31, 10**10 + 1):

@@ -10,8 +10,11 @@ from PySide6.QtCore import Qt
 import rollscope
 from rollscope.config._versions import course
 from rollscope.journal.records import Note, now
+from rollscope_app.config.launch import split_command
+from rollscope_app.runs.rows import state_of
 from tests.app.driving import answer_file_dialog, form, settle
 from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
+from tests.app.touring import filled
 from tests.config.trainers import PPO
 from tests.waiting import wait_until
 
@@ -101,6 +104,7 @@ def test_the_demo_is_launched_steered_paused_and_stopped(window):
         wait_until(lambda: "train/lr" in run)
         click(window, bar.pause_button)
         wait_until(lambda: bar.state.text() == "Paused")
+        assert state_of([run], window.view.theme)[0] == "paused"
         step = run.step
         enter(window, "5e-5", "lr")
         click(window, panel.pending.apply_button)
@@ -211,3 +215,29 @@ def test_a_number_replaces_a_schedule_from_its_step_on_and_a_resume_may_go_back(
     schedule = [[0, 1.0], [100, 0.0]]
     assert course([(0, schedule), (50, 0.1)], 80) == [(0, 1), (50, 0.5), (50, 0.1), (80, 0.1)]
     assert course([(0, 1), (50, 2), (20, 3)], 80) == [(0, 1), (20, 1), (20, 3), (80, 3)]
+
+
+def test_a_command_keeps_the_backslashes_of_windows_and_loses_its_quotes():
+    command = r'"C:\Program Files\py.exe" src\train.py --tag #1'
+    words = [r"C:\Program Files\py.exe", r"src\train.py", "--tag", "#1"]
+    assert split_command(command, escapes=False) == words
+    assert split_command(r"my\ py 'a b'", escapes=True) == ["my py", "a b"]
+
+
+def test_actions_that_do_not_fit_beside_the_tabs_go_into_a_menu(window):
+    names, bar = [f"Do the long thing {number}" for number in range(3)], window.steering
+
+    def offered():
+        buttons = [button.text() for button in bar.action_buttons if button.isVisible()]
+        return buttons, [action.text() for action in filled(bar.more_button.menu())]
+
+    with rollscope.init(control=True) as run:
+        for name in names:
+            run.action(name, lambda: None)
+        window.resize(1900, 900)
+        wait_until(lambda: offered() == (names, []))
+        window.resize(1280, 690)
+        wait_until(bar.more_button.isVisible)
+        buttons, in_menu = offered()
+        assert buttons + in_menu == names
+        assert bar.x() >= window.tab_bar.x() + window.tab_bar.sizeHint().width()

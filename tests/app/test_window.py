@@ -1,15 +1,22 @@
 import os
+import re
+import sys
 import time
 from pathlib import Path
 
 import pytest
+import zmq
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
-from PySide6.QtWidgets import QApplication, QLabel, QMessageBox, QPushButton
+from PySide6.QtWidgets import QApplication, QMessageBox, QPushButton
 
 import rollscope
+from rollscope.link.keys import Key
+from rollscope_app.runs.rows import detail_of
 from rollscope_app.theme import theme_named
-from tests.app.driving import LEFT, PLAIN, answer_file_dialog, card, choose, plotted, settle
+from rollscope_app.window.main import name_faults_in
+from tests.app.driving import LEFT, PLAIN, answer_file_dialog, choose, plotted, settle
+from tests.app.touring import filled, texts
 from tests.waiting import wait_until
 
 
@@ -159,13 +166,63 @@ def test_a_failed_run_shows_its_traceback(window):
     assert "ZeroDivisionError: no episodes" in window.tabs["Events"].details.toPlainText()
 
 
-def test_names_are_never_rich_text(window):
-    markup = "<b>x</b><img src='a.png'>"
-    with rollscope.init(markup) as run:
-        run.log({markup: 1.0}, step=0)
-    card(window, markup)
-    wait_until(lambda: names(window) == [markup])
-    labels = [label for label in window.findChildren(QLabel) if markup in label.text()]
-    assert labels
-    assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
-    assert "<img" not in labels[0].toolTip() + window.runs.list.item(0).toolTip()
+def test_a_tcp_address_is_shown_without_its_key_and_strangers_are_counted(new_window):
+    key = Key(os.urandom(32))
+    window = new_window(listen=f"tcp://{key.reveal()}@127.0.0.1:0")
+    url, receiver = window.feed.url, window.feed.receiver
+    assert window.status.text.text() == f"Listening at {url} · 0 runs live"
+    assert window.welcome.notes.text().endswith(f"rollscope link --listen {url}")
+    shown = [text for _, text in texts(window)] + [window.welcome.code.toPlainText()]
+    assert not any(key.reveal()[-20:] in text for text in shown)
+    trainer = "import rollscope; run = rollscope.init('own'); run.finish(timeout=30)"
+    window.launches.start("Mine", [sys.executable, "-c", trainer])
+    wait_until(lambda: names(window) == ["own"] and not window.launches.is_running)
+    with zmq.Context() as context, context.socket(zmq.DEALER) as stranger:
+        stranger.linger = 0
+        stranger.connect(url)
+        wait_until(lambda: "turned away" in window.status.text.text())
+    receiver.bad_messages = 2
+    wait_until(lambda: "2 bad messages dropped" in window.status.text.text())
+
+
+@pytest.mark.parametrize("hours", [-3, 3])
+def test_the_pace_of_a_trainer_whose_clock_differs_is_shown(window, script, hours):
+    script(f"""
+        real, real_ns = time.time, time.time_ns
+        time.time = lambda: real() + {hours} * 3600
+        time.time_ns = lambda: real_ns() + {hours} * 3600 * 10**9
+        with rollscope.init() as run:
+            for step in range(10_000):
+                run.count("env_steps", 10)
+                run.publish(step)
+                time.sleep(0.02)
+    """)
+    (run,) = wait_until(lambda: window.session.runs)
+    wait_until(lambda: detail_of([run], window.view).endswith("/s"))
+    assert run.updated - time.time() == pytest.approx(hours * 3600, abs=120)
+    choose(window, "Throughput")
+    cards = window.tabs["Throughput"]
+    wait_until(lambda: cards.cards and cards.cards["env_steps"].now.text() != "0 / s")
+
+
+def test_a_tab_that_fails_is_named_once_and_the_window_goes_on(window, monkeypatch):
+    printed = []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, *_: printed.append(kind))
+    name_faults_in(window.session)
+    monkeypatch.setattr(window.plots, "refresh", lambda: 1 / 0)
+    for name in ("first", "second"):
+        rollscope.init(name).finish()
+        wait_until(lambda name=name: name in names(window))
+    assert "ZeroDivisionError" in window.banner.text.text()
+    assert printed == [ZeroDivisionError]
+
+
+def test_shortcuts_are_distinct_and_macos_moves_only_quit_and_about(window):
+    actions = [action for menu in window.menuBar().actions() for action in filled(menu.menu())]
+    keys = [keys.toString() for action in actions for keys in action.shortcuts()]
+    assert len(keys) == len(set(keys)) > 30
+    moved = [a.text() for a in window.menus.actions.values() if a.menuRole() != a.MenuRole.NoRole]
+    assert moved == ["&Quit", "&About rollscope"]
+    for menu in window.menuBar().actions():
+        letters = re.findall(r"&(\w)", " ".join(a.text().lower() for a in menu.menu().actions()))
+        assert len(letters) == len(set(letters)), menu.text()

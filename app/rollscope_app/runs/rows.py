@@ -9,6 +9,7 @@ from rollscope.analysis.rates import step_rate
 from rollscope.session.run import LoadedRun
 from rollscope.session.steering import control_of
 from rollscope.text import duration, plural, readable
+from rollscope_app.clock import now_of
 from rollscope_app.plain import paragraph, short
 from rollscope_app.theme import Theme
 from rollscope_app.view import View
@@ -67,17 +68,17 @@ def state_of(runs: Sequence[LoadedRun], theme: Theme) -> tuple[str, str]:
 
 def detail_of(runs: Sequence[LoadedRun], view: View) -> str:
     """Of a group, the furthest step, and the mean pace of its live runs."""
-    steps, now = [run.step for run in runs if run.step is not None], time.time()
+    steps = [run.step for run in runs if run.step is not None]
     tags = dict.fromkeys(tag for run in runs for tag in view.style(run.uid).tags)
     parts = [" ".join(f"#{tag}" for tag in tags)]
     if len(runs) > 1:
         shown = sum(run.uid not in view.hidden_runs for run in runs)
         parts.append(f"{f'{shown} of ' if 0 < shown < len(runs) else ''}{len(runs)} seeds")
     parts.append(f"{readable(max(steps), 3)} steps" if steps else "nothing published")
-    if rates := [step_rate(run, now) for run in runs if run.is_live]:
+    if rates := [step_rate(run, now_of(run)) for run in runs if run.is_live]:
         parts.append(f"{readable(sum(rates) / len(rates), 3)}/s" if any(rates) else "")
     elif updated := max(run.updated for run in runs):
-        parts.append(f"{duration(max(now - updated, 0))} ago")
+        parts.append(f"{duration(max(time.time() - updated, 0))} ago")
     return short(" · ".join(filter(None, parts)))
 
 

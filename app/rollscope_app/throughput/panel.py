@@ -1,6 +1,5 @@
 """How fast the selected run goes, and why: counters, timers, workers, CPU and memory."""
 
-import time
 from functools import partial
 
 from PySide6.QtGui import QResizeEvent
@@ -12,6 +11,7 @@ from rollscope.analysis.throughput import Overview, overview
 from rollscope.session.run import LoadedRun
 from rollscope.session.session import Session
 from rollscope.text import duration
+from rollscope_app.clock import now_of
 from rollscope_app.plain import short
 from rollscope_app.run_panel import RunPanel
 from rollscope_app.throughput.rate_chart import Curve, RateChart
@@ -56,7 +56,7 @@ class ThroughputPanel(RunPanel[Overview]):
         return run.alerts
 
     def read(self, run: LoadedRun) -> Overview | str:
-        made = overview(run, time.time(), load_thresholds()[0].straggler_percent / 100)
+        made = overview(run, now_of(run), load_thresholds()[0].straggler_percent / 100)
         if made.counters or made.bars or made.workers or made.usage:
             return made
         name = short(run.name, 60)

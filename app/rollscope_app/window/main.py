@@ -20,7 +20,7 @@ def first_window(listen: str | None) -> Window:
     return window
 
 
-def _name_faults_in(session: Session) -> None:
+def name_faults_in(session: Session) -> None:
     """An app that was started from a menu has no terminal to show a traceback in."""
     earlier, seen = sys.excepthook, set[tuple[object, ...]]()
 
@@ -42,7 +42,7 @@ def run_window(
     """Returns whether the `trainer` command, if any, is still running."""
     app = application()
     window = first_window(listen)
-    _name_faults_in(window.session)
+    name_faults_in(window.session)
     window.show()
     window.files.open(paths, step)
     if trainer:

@@ -197,7 +197,7 @@ class Menus:
     def _show_welcome(self) -> None:
         dialog = QDialog(self._window)
         dialog.setWindowTitle("Getting started")
-        welcome = Welcome(self._window.welcome.url)
+        welcome = Welcome(self._window.welcome.address, self._window.welcome.is_given)
         welcome.demo_button.clicked.connect(self._window.launches.start_demo)
         welcome.open_button.clicked.connect(self._window.files.ask_open_folder)
         for button in (welcome.demo_button, welcome.open_button):

@@ -6,6 +6,7 @@ from collections import deque
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSizePolicy
 
+from rollscope.link.address import Tcp
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
 from rollscope.text import plural, readable
@@ -23,22 +24,28 @@ class Status(Panel):
         self._feed = feed
         self._arrivals: deque[tuple[float, int]] = deque()
         self._dot, self.text, self.message = Label("●", "dot"), ShortLabel(), ShortLabel()
-        self.text.setToolTip(tooltip(feed.url or "Live runs cannot reach this window"))
         self.message.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         layout = row(self._dot, self.text, self.message, margins=(10, 2, 10, 2))
-        for label in (self.text, self.message):  # halves, whatever they say
-            label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-            layout.setStretchFactor(label, 1)
+        self.message.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        layout.setStretchFactor(self.message, 1)  # it gets what the state leaves
         self.setLayout(layout)
 
     def refresh(self) -> None:
         receiver = self._feed.receiver
         live = [run for run in self.session.runs if run.is_live]
-        parts = ["Listening" if receiver else "Not listening", f"{plural(len(live), 'run')} live"]
+        addresses = list(receiver.addresses) if receiver else []
+        listening = "Listening" if addresses else "Not listening"
+        if addresses and isinstance(addresses[0], Tcp):
+            listening += f" at {addresses[0]}"
+        where = "\n".join(map(str, addresses)) or "Live runs cannot reach this window"
+        self.text.setToolTip(tooltip(where))
+        parts = [listening, f"{plural(len(live), 'run')} live"]
         if (rate := self._rate(sum(run.points_read for run in live))) > 0:
             parts.append(f"{readable(rate, 3)} points/s")
         if receiver and receiver.bad_messages:
             parts.append(f"{plural(receiver.bad_messages, 'bad message')} dropped")
+        if receiver and receiver.refused_peers:
+            parts.append(f"{plural(receiver.refused_peers, 'connection')} turned away")
         if problems := self.session.problems:
             parts.append(plural(len(problems), "problem"))
         self.text.setText(" · ".join(parts))

@@ -3,7 +3,8 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QPushButton, QWidget
 
-from rollscope_app.widgets import Card, Code, Label, column, row
+from rollscope.link.address import Address, Tcp
+from rollscope_app.widgets import Card, Code, Label, Paragraph, column, row
 
 _SNIPPET = """\
 import rollscope
@@ -15,13 +16,29 @@ with rollscope.init("my-run"{url}) as run:
         run.publish(step)"""
 
 
-class Welcome(QWidget):
-    """`url` is the address that a script has to name, if it has to."""
+def _directions(address: Address | None, is_given: bool) -> tuple[str, str]:
+    """What the snippet passes to `init`, and the words on other hosts."""
+    if address is None:
+        return "", "This window is not listening. Open the run's folder, and it is followed."
+    if isinstance(address, Tcp):
+        url = f", url={str(address.on_this_host())!r}" * is_given
+        return url, f"For a trainer on another host, run: rollscope link --listen {address}"
+    if is_given:
+        return f", url={str(address)!r}", ""
+    return "", "For a trainer on another host, run: rollscope link"
 
-    def __init__(self, url: str | None) -> None:
+
+class Welcome(QWidget):
+    """The window listens at `address`. A script has to name one that `is_given` by an option."""
+
+    def __init__(self, address: Address | None, is_given: bool) -> None:
         super().__init__()
-        self.url = url
-        self.code = Code(_SNIPPET.format(url=f", url={url!r}" if url else ""))
+        self.address, self.is_given = address, is_given
+        url, elsewhere = _directions(address, is_given)
+        self.code = Code(_SNIPPET.format(url=url))
+        dropping = "You can also drop a run folder, a .rollscope file or a config file here."
+        self.notes = Paragraph(f"{dropping}\n{elsewhere}".strip(), "muted")
+        self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.code.setFixedHeight(160)
         self.demo_button = QPushButton()
         self.demo_button.setObjectName("primary")
@@ -31,17 +48,14 @@ class Welcome(QWidget):
         icon = Label()
         icon.setPixmap(QApplication.windowIcon().pixmap(44, 44))
         card = Card()
-        card.setFixedWidth(620)
+        card.setFixedWidth(660)
         card.setLayout(
             column(
                 row(icon, Label("Waiting for a run", "figure"), None, spacing=14),
                 Label("Put these lines in your training script. Its plots appear here as it runs."),
                 self.code,
                 row(self.demo_button, self.open_button, None, self.copy_button),
-                Label(
-                    "You can also drop a run folder, a .rollscope file or a config file here.",
-                    "muted",
-                ),
+                self.notes,
                 spacing=16,
                 margins=(28, 26, 28, 24),
             )

@@ -50,7 +50,7 @@ class Window(QMainWindow):
         self.steering = SteeringBar(self.session, self.view, self.commands)
         configs = ConfigFiles(self.config, Tasks(self), self._show_config)
         self.files = Files(self, self.session, self.view, self.settings, configs)
-        self.launches = Launches(self.session, self.feed.url)
+        self.launches = Launches(self.session, self.feed.trainer_url)
         self.runs = RunsPanel(self.session, self.view)
         self.metrics = MetricsPanel(self.session, self.view)
         self.plots = PlotsPanel(self.session, self.view)
@@ -68,7 +68,8 @@ class Window(QMainWindow):
         }
         self.banner = Banner(self.session, self.view)
         self.status = Status(self.session, self.view, self.feed)
-        self.welcome = Welcome(listen and self.feed.url)
+        address = self.feed.receiver.addresses[0] if self.feed.receiver else None
+        self.welcome = Welcome(address, is_given=listen is not None)
         self.welcome.demo_button.clicked.connect(self.launches.start_demo)
         self.welcome.open_button.clicked.connect(self.files.ask_open_folder)
         self._lay_out()
