@@ -101,3 +101,13 @@ def test_a_failure_is_one_message_and_no_traceback(command, monkeypatch, argumen
     process.done(code=1)
     (line,) = process.complaints.splitlines()
     assert message in line
+
+
+def test_a_bad_memory_budget_is_the_commands_own_warning(command, monkeypatch):
+    rollscope.init("ppo").finish()
+    monkeypatch.setenv("ROLLSCOPE_MEMORY_MB", "x")
+    process = command("info", "runs")
+    process.done()
+    assert process.complaints.splitlines() == [
+        "Warning: ROLLSCOPE_MEMORY_MB is 'x', which is not a whole number of megabytes; using 256"
+    ]

@@ -7,7 +7,15 @@ import click
 
 from rollscope.errors import reason
 from rollscope_app.cli.app import importing_qt
-from rollscope_app.cli.terminal import PATH, Failure, open_paths, progress_bar, step_option, warn
+from rollscope_app.cli.terminal import (
+    PATH,
+    Failure,
+    find_alerts,
+    open_paths,
+    progress_bar,
+    step_option,
+    warn,
+)
 
 if TYPE_CHECKING:
     from rollscope.session.session import Progress, Session
@@ -40,6 +48,7 @@ _SUFFIXES = (".rollscope", ".csv", ".png", ".svg", ".pdf")
 @click.option("--y-range", metavar="LOW:HIGH", help="Either end may be left out.")
 @click.option("--ignore-outliers", is_flag=True, default=None, help="When fitting the y axis.")
 @click.option("--reference", multiple=True, metavar="Y", help='A level line: "475 solved".')
+@click.option("--no-marks", is_flag=True, default=None, help="Leave out edits, resumes and alerts.")
 @click.option("--title", help="Above each plot.")
 @click.option(
     "--size", nargs=2, type=click.FloatRange(2, 20), metavar="W H", help="Of each plot, in inches."
@@ -128,6 +137,8 @@ def _draw(session: "Session", output: Path, options: dict[str, Any], progress: "
     if output.suffix.lower() == ".csv":
         write_plot_data(output, session, view, names, progress)
         return
+    if view.show_marks:
+        find_alerts(view.shown_runs(session))
     application(offscreen=True)
     size, columns = options.get("size", INCHES), options.get("columns", 0)
     figure = Figure(session, view, names, progress, size, columns)

@@ -41,6 +41,7 @@ def view_for(session: Session, options: dict[str, Any]) -> tuple[View, list[str]
     if "band" in options:
         view.show_band = options["band"] != "none"
         view.band = options["band"] if view.show_band else view.band
+    view.show_marks &= not options.get("no_marks")
     view.centre = options.get("centre", view.centre)
     view.ignore_outliers = options.get("ignore_outliers", view.ignore_outliers)
     asked = [_plots(text, keys, view) for text in options.get("metric", ())]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollscope.text import one_line, readable
-from rollscope_app.cli.terminal import PATH, open_paths, say, step_option, warn
+from rollscope_app.cli.terminal import PATH, find_alerts, open_paths, say, step_option, warn
 
 if TYPE_CHECKING:
     from rollscope.session.run import Alert, LoadedRun
@@ -21,20 +21,13 @@ if TYPE_CHECKING:
 @step_option
 def info(path: Path, as_json: bool, step: str | None) -> None:
     """Show runs, states, keys, last values and alerts."""
-    from rollscope.analysis.alerts.judge import Judge
-    from rollscope.analysis.alerts.thresholds import load_thresholds
-
     session, _ = open_paths([path], step)
-    thresholds, problem = load_thresholds()
-    if problem:
-        warn(problem)
-    for run in session.runs:
-        run.alerts = Judge(run, thresholds).alerts()
+    find_alerts(session.runs)
     if as_json:
-        facts = {"runs": [_facts(run) for run in session.runs], "problems": session.problems}
-        say(json.dumps(_strict(facts), indent=2))
+        facts = {"runs": [facts_of(run) for run in session.runs], "problems": session.problems}
+        say(json.dumps(facts, indent=2))
     else:
-        say("\n\n".join("\n".join(map(one_line, _lines(run))) for run in session.runs))
+        say("\n\n".join("\n".join(map(one_line, lines_of(run))) for run in session.runs))
     for problem in session.problems:
         warn(problem)
 
@@ -53,13 +46,13 @@ def _alert_facts(alert: "Alert") -> dict[str, Any]:
     }
 
 
-def _facts(run: "LoadedRun") -> dict[str, Any]:
+def facts_of(run: "LoadedRun") -> dict[str, Any]:
     keys = {
         key: {"kind": run.info(key).kind, "step": last[0], "value": last[1]}
         for key in run
         if (last := run.last(key))
     }
-    return {
+    facts = {
         "name": run.name,
         "id": run.id,
         "state": run.state,
@@ -69,9 +62,10 @@ def _facts(run: "LoadedRun") -> dict[str, Any]:
         "config": run.config,
         "keys": keys,
     }
+    return {name: _strict(value) for name, value in facts.items()}
 
 
-def _lines(run: "LoadedRun") -> list[str]:
+def lines_of(run: "LoadedRun") -> list[str]:
     where = "nothing published" if run.step is None else f"step {run.step:,}"
     lines = [f"{run.name}  {run.state}  {where}"]
     width = min(max(map(len, run.keys()), default=0), 60)

@@ -30,9 +30,21 @@ class Budget:
     @property
     def limit(self) -> int:
         """In bytes."""
-        if self._limit is None:
-            self._limit = _configured()
-        return self._limit
+        if self._limit is None and (problem := self.configure()):
+            warn(problem)
+        return self._limit or 0
+
+    def configure(self) -> str:
+        """Take the limit from the environment. Returns what is wrong with it there, if anything."""
+        text = os.environ.get("ROLLSCOPE_MEMORY_MB", "").strip() or str(DEFAULT_MEGABYTES)
+        is_number = text.isascii() and text.isdigit() and len(text) < 12
+        self._limit = (int(text) if is_number else DEFAULT_MEGABYTES) << 20
+        if is_number:
+            return ""
+        return (
+            f"ROLLSCOPE_MEMORY_MB is {text!r:.40}, which is not a whole number of megabytes; "
+            f"using {DEFAULT_MEGABYTES}"
+        )
 
     @property
     def used(self) -> int:
@@ -73,17 +85,6 @@ class Budget:
 
     def _after_fork(self) -> None:
         self._lock = threading.Lock()
-
-
-def _configured() -> int:
-    text = os.environ.get("ROLLSCOPE_MEMORY_MB", "").strip() or str(DEFAULT_MEGABYTES)
-    if not (text.isascii() and text.isdigit() and len(text) < 12):
-        warn(
-            f"ROLLSCOPE_MEMORY_MB is {text!r:.40}, which is not a whole number of megabytes; "
-            f"using {DEFAULT_MEGABYTES}"
-        )
-        return DEFAULT_MEGABYTES << 20
-    return int(text) << 20
 
 
 budget = Budget()
