@@ -66,6 +66,8 @@ def check_msgpack(data: bytes | bytearray) -> None:
 
 def check_json(data: bytes, most_values: int = limits.VALUES) -> None:
     """Raises OverLimit. Commas and brackets count as values, in strings too."""
+    if len(data) <= limits.NESTING:
+        return
     opened = data.count(b"[") + data.count(b"{")
     if len(data) > most_values and opened + data.count(b",") > most_values:
         raise OverLimit(f"it holds over {most_values:,} values")
@@ -94,9 +96,12 @@ def check_plain(data: Any) -> None:
 _decoder: Callable[[Any], Any] = functools.cache(msgspec.msgpack.Decoder)
 
 
-def from_msgpack(data: bytes | bytearray, kind: type[_T]) -> _T:
-    """Raises ValueError, which may be OverLimit."""
-    if len(data) > limits.NESTING:
+def from_msgpack(data: bytes | bytearray, kind: type[_T], is_flat: bool = False) -> _T:
+    """`is_flat` says that `kind` would take no list or map anywhere inside, so none is entered.
+
+    Raises ValueError, which may be OverLimit.
+    """
+    if not is_flat and len(data) > limits.NESTING:
         check_msgpack(data)
     try:
         found: _T = _decoder(kind).decode(data)

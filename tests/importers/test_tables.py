@@ -49,6 +49,7 @@ SAVED = {
     "JSON Lines": LINES,
     "JSON Lines in UTF-16": f"// results\n{LINES.rstrip()}".encode("utf-16"),
     "JSON array": json.dumps(RECORDS, indent=2),
+    "JSON array in a code fence": f"```json\n// results\n{json.dumps(RECORDS)}\n```\n",
     "numbers as JSON text": LINES.replace("1.5", '"1.5"'),
 }
 

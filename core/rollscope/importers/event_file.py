@@ -16,6 +16,7 @@ from rollscope.importers.messages import Event
 from rollscope.importers.scalars import MARKER, Scalars, plain_scalars
 from rollscope.importers.tail import Advance, Tail, head
 from rollscope.importers.tfrecords import Framing, Records
+from rollscope.journal.records import believed_seconds
 from rollscope.text import plural
 
 
@@ -107,10 +108,8 @@ class EventFile:
         return batch
 
     def _saw(self, first: float, last: float) -> None:
-        if first > 0:
-            self.first_time = min(self.first_time, first)
-        if last < 1e11:
-            self.last_time = max(self.last_time, last)
+        self.first_time = min(self.first_time, believed_seconds(first) or np.inf)
+        self.last_time = max(self.last_time, believed_seconds(last))
 
     def _plugin(self, value: Any) -> str:
         if value.HasField("metadata") and (name := value.metadata.plugin_data.plugin_name):

@@ -19,6 +19,7 @@ from rollscope.text import valid_text
 
 _LAST_COMMA = re.compile(r",\s*(?=[}\]]\s*$)")
 _REMARKS = ("//", "#", "```")
+_REMARK_LINES = re.compile(rf"\n[ \t]*(?:{'|'.join(_REMARKS)}).*")
 _DOWNLOAD = ("Wall time", "Step", "Value")  # TensorBoard's JSON download has no names
 _Cells = dict[str, tuple[list[int], list[Any]]]  # for each name, its rows and their values
 
@@ -80,6 +81,7 @@ class JsonLines(TableFormat):
         return self._rows([(self.line, record)]) if isinstance(record, dict) else None
 
     def _array(self, text: str) -> Rows | None:
+        text = _REMARK_LINES.sub("\n", f"\n{text}")
         items = _parsed(text, limits.JSON_ARRAY_VALUES) if text.rstrip().endswith("]") else None
         if not isinstance(items, list):
             return None

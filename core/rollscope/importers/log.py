@@ -8,6 +8,7 @@ import numpy as np
 
 from rollscope.arrays import Floats, Ints
 from rollscope.importers.tail import Advance
+from rollscope.journal.records import LAST_TIME
 from rollscope.session.key_quota import KeyQuota
 from rollscope.session.run import Attached, Event
 from rollscope.session.series import Series, Track
@@ -63,4 +64,6 @@ class Log:
 
 def to_micros(seconds: Floats) -> Ints:
     """With 0, which stands for no time, where a clock cannot have shown that."""
-    return np.round(np.where((seconds > 0) & (seconds < 1e11), seconds, 0) * 1e6).astype(np.int64)
+    return np.round(np.where((seconds > 0) & (seconds < LAST_TIME / 1e6), seconds, 0) * 1e6).astype(
+        np.int64
+    )

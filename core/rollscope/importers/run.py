@@ -15,7 +15,7 @@ from rollscope.importers.log import Log
 from rollscope.importers.table_log import TableLog
 from rollscope.importers.tail import Advance, Rewritten, head
 from rollscope.importers.tfrecords import begins_with_record
-from rollscope.journal.records import KeyInfo
+from rollscope.journal.records import KeyInfo, believed_seconds
 from rollscope.session.key_quota import KeyQuota
 from rollscope.session.run import Event, LoadedRun
 from rollscope.session.series import NO_TIME, Track
@@ -89,7 +89,8 @@ class ImportedRun(LoadedRun):
 
     def refresh(self, advance: Advance = _unwatched) -> None:
         """Read what is new in the files of `found`. Discard the run if `advance` raises."""
-        with self._reading:
+        # A file's numbers may overflow, and what comes of that is left out where it is used.
+        with self._reading, np.errstate(all="ignore"):
             is_first, size = not self._logs, self._bytes_read()
             self._add_files()
             changed = self._read_config()
@@ -179,9 +180,11 @@ class ImportedRun(LoadedRun):
         self._attached = {key: items for log in logs for key, items in log.attached.items()}
         self.points_read = max(self.points_read, sum(map(len, series.values())))
         self.step = max((step for step, _ in self._last.values()), default=None)
-        self.updated = max(log.last_time or log.modified for log in logs)
-        self.started = self.started or min(log.first_time or log.modified for log in logs)
-        self.started = min([self.started, *(log.first_time for log in logs if log.first_time)])
+        self.updated = max(believed_seconds(log.last_time or log.modified) for log in logs)
+        firsts = [self.started, *(believed_seconds(log.first_time) for log in logs)]
+        if not self.started:
+            firsts += [believed_seconds(log.modified) for log in logs if not log.first_time]
+        self.started = min(filter(None, firsts), default=self.updated)
         self._events = [*self._notes(logs), *(event for log in logs for event in log.events)]
         self._events += self._counter_origins()
 
@@ -258,7 +261,6 @@ def _uid(found: search.Found) -> str:
 
 def _are_copies(one: Track, other: Track) -> bool:
     """Whether the longer has every value of the shorter, to the precision of an event file."""
-    with np.errstate(over="ignore"):
-        both = [track.everything().value.astype(np.float32) for track in (one, other)]
+    both = [track.everything().value.astype(np.float32) for track in (one, other)]
     short, long = sorted(both, key=len)
     return bool(np.isin(short[~np.isnan(short)], long).all())

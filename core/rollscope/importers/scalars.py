@@ -74,8 +74,7 @@ def plain_scalars(records: Records, tag_number: Callable[[bytes], int]) -> Scala
 
     place, is_double = place[record], is_double[record]
     singles, doubles = at_every_byte(buffer, "<f4"), at_every_byte(buffer, "<f8")
-    with np.errstate(invalid="ignore"):  # half of a double may look like a signalling NaN
-        value = singles[place].astype(np.float64)
+    value = singles[place].astype(np.float64)
     value[is_double] = doubles[place[is_double]]
     singles[place] = MARKER
     doubles[place[is_double]] = MARKER

@@ -77,7 +77,7 @@ def quantiles(value: Any) -> Floats:
     bucket = np.searchsorted(upto, ranks)
     share = 1 - (upto[bucket] - ranks) / counts[bucket]
     found: Floats = low[bucket] + share * (high - low)[bucket]
-    return found
+    return found[np.isfinite(found)]
 
 
 def text(value: Any) -> str:

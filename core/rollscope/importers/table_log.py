@@ -11,6 +11,7 @@ from rollscope.importers.log import Log, to_micros
 from rollscope.importers.rows import Faults, Rows, joined, quoted
 from rollscope.importers.tail import Advance, Rewritten
 from rollscope.importers.text_file import TextFile
+from rollscope.journal.records import believed_seconds
 from rollscope.session.key_quota import KeyQuota
 
 SUM_OF_LENGTHS = "(sum of l)"
@@ -173,8 +174,8 @@ class TableLog(Log):
                 # All that ties such a file to the calendar is when its last row was written.
                 self._origin = self._origin or self.modified - float(times[known[-1]])
                 times += self._origin
-            elif 0 < times[known[-1]] < 1e11:
-                self.last_time = max(self.last_time, float(times[known[-1]]))
+            else:
+                self.last_time = max(self.last_time, believed_seconds(float(times[known[-1]])))
             self._newest_time = self._newest_time or float(times[known[0]])
             self.first_time = self.first_time or self._newest_time
         choices = np.concatenate([[self._newest_time], times[known]])

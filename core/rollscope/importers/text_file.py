@@ -126,10 +126,11 @@ class TextFile:
         cause = f"a row has {limits.ROW_CHARACTERS:,} characters at most"
         if form is None or (isinstance(form, Delimited) and not form.has_header):
             raise NotATable(f"{NO_TABLE}; {cause}")
-        lines = self._waiting.count("\n")
-        form.faults.add("long", form.line, f"{cause}, so {plural(lines + 1, 'line')} went unread")
-        form.line += lines
-        self._waiting, self._is_in_long_line = "", not self._waiting.endswith("\n")
+        ended, self._is_in_long_line = self._waiting.count("\n"), not self._waiting.endswith("\n")
+        lines = plural(ended + self._is_in_long_line, "line")
+        form.faults.add("long", form.line, f"{cause}, so {lines} went unread")
+        form.line += ended
+        self._waiting = ""
 
     def _take_lines(self) -> Rows | None:
         if self.format is None:

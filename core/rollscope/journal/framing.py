@@ -23,6 +23,7 @@ _MARKER = b"\xf5R"
 _FRAME = struct.Struct("<2sIII")  # marker, length, the length's complement, CRC-32 of the record
 # A marker before a length that may be within the limit, or too near the end to tell.
 _FRAME_START = re.compile(rb"\xf5R(?:...[\x00-\x02]...[\xfd-\xff]|.{0,7}\Z)", re.DOTALL)
+_PLAIN_POINTS = b"\x98\xa6points"  # with its seven fields of bytes, and none to skip after them
 _RECORD: Any = Record
 _TAGS = {record.__struct_config__.tag for record in get_args(Record)}
 
@@ -42,6 +43,8 @@ def frame(record: Record) -> bytes:
 
 def _record(body: bytes | bytearray) -> Record:
     """Raises ValueError, which may be OverLimit."""
+    if body.startswith(_PLAIN_POINTS):
+        return decoding.from_msgpack(body, Points, is_flat=True)
     record: Record = decoding.from_msgpack(body, _RECORD)
     if isinstance(record, Note | Attachment):
         limits.check(len(record.key), limits.KEY_CHARACTERS, "characters in its key")
@@ -65,6 +68,7 @@ class FrameReader:
         self._unknown = 0
         self._over_limit = 0
         self._first_over_limit = ""
+        self._is_searching = False  # for a good frame, after damage
         self._suspect_until = 0  # the end of the last frame whose checksum was wrong
         self._unwanted = 0  # bytes still to come of a record that is too large
 
@@ -80,7 +84,8 @@ class FrameReader:
         while at + _FRAME.size <= len(buffer):
             marker, length, complement, crc = _FRAME.unpack_from(buffer, at)
             end = at + _FRAME.size + length
-            if marker != _MARKER or length ^ complement != 0xFFFFFFFF:
+            is_frame = marker == _MARKER and length ^ complement == 0xFFFFFFFF
+            if not is_frame or (length > limits.RECORD_BYTES and self._is_searching):
                 end = self._skip_to_next(at)
             elif length > limits.RECORD_BYTES:
                 cause = f"it has {length:,} bytes, and the limit is {limits.RECORD_BYTES:,}"
@@ -88,6 +93,7 @@ class FrameReader:
             elif end > len(buffer):
                 break
             elif zlib.crc32(body := buffer[at + _FRAME.size : end]) == crc:
+                self._is_searching = False
                 self._decode(body, at, records)
             elif self._offset(at) < self._suspect_until:
                 # Searching this one too would check the same bytes again for every false frame.
@@ -155,6 +161,7 @@ class FrameReader:
         found = _FRAME_START.search(self._buffer, at + 1)
         following = found.start() if found else len(self._buffer) - 1
         self._skip(at, following - at)
+        self._is_searching = True
         return following
 
     def _skip(self, at: int, count: int) -> None:

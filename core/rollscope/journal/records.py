@@ -22,6 +22,10 @@ def believed(micros: float) -> int:
     return int(micros) if 0 < micros < LAST_TIME else 0
 
 
+def believed_seconds(seconds: float) -> float:
+    return seconds if believed(seconds * 1e6) else 0.0
+
+
 class _Record(msgspec.Struct, array_like=True):
     pass
 

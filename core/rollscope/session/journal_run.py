@@ -78,8 +78,9 @@ class JournalRun(PagedRun):
                 damage = life.reader.damage(complete=not running or index < lives[-1][0])
                 if life.unreadable_points:
                     damage.append(f"{plural(life.unreadable_points, 'point')} could not be read")
-                path = folder.segment_path(self.source or Path(self.name), index)
-                found += [f"{path}: {cause}" for cause in ([life.error] if life.error else damage)]
+                for cause in [life.error] if life.error else damage:
+                    path = folder.segment_path(self.source or Path(self.name), index)
+                    found.append(f"{path}: {cause}")
         where = self.source or self.name
         found += self._quota.problems(where)
         if self._events_left_out:

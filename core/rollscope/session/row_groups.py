@@ -1,11 +1,11 @@
 """Reading ranges of rows from a session file that may be anybody's, in bounded memory."""
 
-import bisect
 import itertools
 import os
 import shutil
 import threading
 import weakref
+from bisect import bisect_left, bisect_right
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,7 @@ class RowGroups:
         self._starts = [0, *itertools.accumulate(sizes)]
         self._lock = threading.Lock()
         self._cache: OrderedDict[object, tuple[pa.Table, int]] = OrderedDict()
+        self._detailed: dict[int, bool] = {}
         _open_ones.add(self)
 
     def __len__(self) -> int:
@@ -74,28 +75,23 @@ class RowGroups:
         self._file = self._parquet(self.metadata, ["kind"])
 
     def read(self, first: int, count: int, columns: tuple[str, ...]) -> pa.Table:
+        numbers = self._numbers(first, count)
+        if columns is POINTS and any(map(self._has_details, numbers)):
+            columns = (*POINTS, *table.DETAILS)
+        self.check_room([(first, count)], columns)
         with self._lock:
-            numbers = self._numbers(first, count)
-            if columns is POINTS and any(map(self._has_details, numbers)):
-                columns = (*POINTS, *table.DETAILS)
-            self._check_room([(first, count)], columns)
             groups = [self._group(number, columns) for number in numbers]
         return pa.concat_tables(groups).slice(first - self._starts[numbers[0]], count)
 
     def check_room(self, ranges: list[tuple[int, int]], columns: tuple[str, ...]) -> None:
         """Raises OverLimit unless all these rows, each a first and a count, fit in memory."""
-        with self._lock:
-            self._check_room(ranges, columns)
-
-    def _check_room(self, ranges: list[tuple[int, int]], columns: tuple[str, ...]) -> None:
         # A real series may pack thousands to one, so no fixed size tells it from a hostile one.
         each = _OBJECT_BYTES if "kind" in columns else _POINT_BYTES * len(columns) // len(POINTS)
         needed = each * sum(count for _, count in ranges)
-        numbers = {number for own in ranges for number in self._numbers(*own)}
-        for number in numbers if len(numbers) > 1 or "payload" in columns else ():
-            needed += _POINT_BYTES * (self._starts[number + 1] - self._starts[number]) // 2
-            if "payload" in columns:
-                needed += 2 * max(self._chunk(number, "payload").total_uncompressed_size, 0)
+        if "payload" in columns:  # held twice: in its row groups, and as Python's bytes
+            numbers = {number for own in ranges for number in self._numbers(*own)}
+            sizes = (self._chunk(number, "payload").total_uncompressed_size for number in numbers)
+            needed += 2 * sum(map(abs, sizes))
         if needed > _SURELY_FITS and needed > (free := psutil.virtual_memory().available):
             raise OverLimit(f"it would take {text.size(needed)}, and {text.size(free)} are free")
 
@@ -111,8 +107,9 @@ class RowGroups:
         )
 
     def _numbers(self, first: int, count: int) -> range:
-        low, high = (bisect.bisect_right(self._starts, row) for row in (first, first + count - 1))
-        return range(low - 1, high)
+        return range(
+            bisect_right(self._starts, first) - 1, bisect_left(self._starts, first + count)
+        )
 
     def _chunk(self, number: int, column: str) -> Any:
         return self.metadata.row_group(number).column(_PLACES[column])
@@ -138,9 +135,11 @@ class RowGroups:
 
     def _has_details(self, number: int) -> bool:
         """Columns of nothing but nulls would take as long to read as the others."""
-        known = self._chunk(number, "count").statistics
-        rows = self._starts[number + 1] - self._starts[number]
-        return known is None or not known.has_null_count or known.null_count < rows
+        if number not in self._detailed:
+            known = self._chunk(number, "count").statistics
+            nulls = known.null_count if known is not None and known.has_null_count else 0
+            self._detailed[number] = nulls < self._starts[number + 1] - self._starts[number]
+        return self._detailed[number]
 
     def _move_to_copy(self) -> None:
         with self._lock:

@@ -38,7 +38,8 @@ class Distribution:
     values: Floats = field(repr=False)
 
     def percentile(self, percent: float) -> float:
-        return percentile(self.values, percent)
+        with np.errstate(all="ignore"):  # a damaged file may have infinities here
+            return percentile(self.values, percent)
 
 
 class Attached(NamedTuple):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rollscope import limits
 from rollscope.errors import LoadError, reason
-from rollscope.journal.records import KeyInfo, believed
+from rollscope.journal.records import KeyInfo, believed_seconds
 from rollscope.limits import OverLimit
 from rollscope.media.codec import KINDS as MEDIA_KINDS
 from rollscope.media.item import Media
@@ -34,10 +34,7 @@ class SavedRun(PagedRun):
     def __init__(self, entry: RunEntry, rows: RowGroups) -> None:
         super().__init__(entry.uid, entry.name, rows.path)
         self.id, self.step = entry.id[: limits.KEY_CHARACTERS], entry.step
-        self.started, self.updated = (
-            seconds if believed(seconds * 1e6) else 0.0
-            for seconds in (entry.started, entry.updated)
-        )
+        self.started, self.updated = map(believed_seconds, (entry.started, entry.updated))
         self._state, self._rows = entry.state, rows
         self._problems_when_saved = entry.problems
         self._faults: dict[str, None] = {}
