@@ -1,0 +1,143 @@
+"""Other tools' logs: event files, tables, monitor files and JSON Lines."""
+
+import json
+import shutil
+import struct
+from pathlib import Path
+
+from rollscope.importers.messages import Event, HParams
+from rollscope.run.event_records import framed
+from tests.fuzz.draws import BEGAN, KEYS
+from tests.fuzz.reading import check_round_trip, opened, read_all
+
+_COLUMNS = (
+    *("step", "loss", "r", "l", "t", "time", "timestamp", "timesteps_total", "training_iteration"),
+    *("time_total_s", "done", "key", "value", "run", "count", "min", "max", "std", "nonfinite"),
+    *("episode/return", "epoch", "config", "a - x__MIN", "(clock)", "(row)", "(sum of l)"),
+)
+_CELLS = (
+    *("", "n/a", "1,5", "1.234", "1,234.5", "1 000", "(3)", "12 ms", "tensor(1.5)", "True", "∞"),
+    *('"', '"1"', '"a\nb"', "#", "1e999", "1_0", "٣", "²", "9" * 400, "-", str(BEGAN), "1e19"),
+    *("2024-01-31T12:00:00Z", "0001-01-01 00:00", "9999-12-31T23:59+00:00"),
+)
+
+
+def _check(draws, files):
+    """Each file is written in two parts, with a look in between, as when it is followed."""
+    saves, follows = draws.rarely(4), draws.rarely(3)
+    shutil.rmtree("logs", ignore_errors=True)
+    Path("logs").mkdir()
+    for name, data in files.items():
+        Path("logs", name).write_bytes(data[: draws.below(len(data) + 1)] if follows else data)
+    if (session := opened("logs")) is None:
+        return
+    if follows:
+        for name, data in files.items():
+            Path("logs", name).write_bytes(data)
+        session.follow(search=True)
+    read_all(session)
+    if saves:
+        check_round_trip(session)
+
+
+def _tensor(draws):
+    dtype = draws.pick((1, 2, 7, 3, 9, 10, 14, 19, 23, 4, 0))
+    shape = {"dim": draws.some(lambda: {"size": draws.pick((1, 3, 0, -1))}, 2)}
+    numbers = draws.some(draws.number, 6)
+    contents = (
+        {"double_val": numbers},
+        {"float_val": numbers},
+        {"tensor_content": struct.pack(f"<{len(numbers)}d", *numbers)},
+        {"tensor_content": draws.raw()},
+        {"half_val": [draws.below(2**31)], "int_val": [-1], "uint64_val": [2**64 - 1]},
+        {
+            "string_val": [
+                draws.pick((json.dumps(draws.value()), "|param|value|\n|-|-|\n|a|[|")).encode()
+            ]
+        },
+    )
+    return {"dtype": dtype, "tensor_shape": shape, **draws.pick(contents)}
+
+
+def _value(draws):
+    def histogram():
+        buckets = draws.some(lambda: (draws.number(), draws.number()))
+        limits, counts = ([bucket[part] for bucket in buckets] for part in (0, 1))
+        return {
+            "min": draws.number(),
+            "max": draws.number(),
+            "bucket_limit": limits,
+            "bucket": counts,
+        }
+
+    value = {"tag": draws.text((*KEYS[:4], "config", "hyperparameters", "timesteps_total"))}
+    kind = draws.pick(("simple_value", "tensor", "histo"))
+    value[kind] = {"simple_value": draws.number, "histo": histogram}.get(
+        kind, lambda: _tensor(draws)
+    )()
+    if draws.rarely(2):
+        settings = draws.some(lambda: {"name": draws.text(), "setting": {"number": draws.number()}})
+        content = HParams(session_start_info={"hparams": settings}).SerializeToString()
+        plugin = draws.pick(("scalars", "text", "histograms", "hparams", "images"))
+        value["metadata"] = {"plugin_data": {"plugin_name": plugin, "content": content}}
+    return value
+
+
+def event_files(draws):
+    def record():
+        time = draws.number() if draws.rarely() else BEGAN + draws.below(256)
+        values = [_value(draws) for _ in range(1 + draws.rarely(4))]
+        body = Event(wall_time=time, step=draws.int64(), summary={"value": values})
+        body = body.SerializeToString()
+        data = framed(draws.damaged(body) if draws.rarely(4) else body)
+        return draws.damaged(data) if draws.rarely() else data
+
+    names = [f"events.out.tfevents.{number}" for number in range(1 + draws.below(3))]
+    _check(draws, {name: record() + b"".join(draws.some(record, 8)) for name in names})
+
+
+def _encoded(draws, text):
+    text = text.replace("\n", draws.pick(("\n", "\n", "\r\n", "\r")))
+    encoding = (
+        draws.pick(("utf-16", "utf-16-be", "utf-32", "cp1252")) if draws.rarely(8) else "utf-8"
+    )
+    data = text.encode(encoding, errors="replace")
+    return draws.damaged(data) if draws.rarely(3) else data
+
+
+def tables(draws):
+    def cell(row):
+        return (
+            draws.text(_CELLS) if draws.rarely(6) else draws.pick((str(row), repr(draws.number())))
+        )
+
+    def table(is_monitor):
+        separator, names = draws.pick(",,;\t| "), ["r", "l", "t"]
+        lines = draws.some(lambda: draws.text(("", "# title", "sep=;")), 1)
+        if is_monitor:
+            lines = [
+                "#" + json.dumps({"t_start": draws.pick((BEGAN, 10**400, 0))} | draws.mapping())
+            ]
+        else:
+            names = [draws.text(_COLUMNS) for _ in range(2 + draws.below(8))]
+        rows = [[cell(row) for _ in names] for row in range(1 + draws.below(8))]
+        lines += map(separator.join, [names, *rows])
+        return _encoded(draws, "\n".join(lines) + draws.pick(("\n", "")))
+
+    names = draws.pick((["progress.csv"], ["0.monitor.csv", "1.monitor.csv"], ["a.csv", "a.tsv"]))
+    _check(draws, {name: table("monitor" in name) for name in names})
+
+
+def json_lines(draws):
+    names = [draws.text(_COLUMNS) for _ in range(1 + draws.below(6))]
+
+    def cell(row):
+        return draws.pick((row, draws.number(), draws.number(), draws.text(_CELLS), draws.value()))
+
+    rows = [{name: cell(row) for name in names} for row in range(1 + draws.below(6))]
+    lines = [json.dumps(draws.bent(row)).replace("\\ufffd", "\\udc80") for row in rows]
+    text = "[" + ",\n".join(lines) + "]" if draws.rarely(4) else "\n".join(lines) + "\n"
+    files = {"result.json": _encoded(draws, text)}
+    if draws.rarely(4):
+        files["params.json"] = _encoded(draws, json.dumps(draws.mapping()))
+    _check(draws, files)

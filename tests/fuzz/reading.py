@@ -1,0 +1,82 @@
+"""All that is done with a run once it is loaded. None of it may raise but LoadError."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+
+import rollscope
+from rollscope.analysis import comparison, grouping, replay, throughput
+from rollscope.analysis.alerts.judge import Judge
+from rollscope.analysis.alerts.thresholds import Thresholds
+from rollscope.analysis.axes import Axis
+from rollscope.analysis.density import density
+from rollscope.session.session import Session
+from rollscope.session.steering import control_of
+from rollscope_app.cli.info import facts_of, lines_of
+from rollscope_app.events.entries import entries_of
+
+ARRAYS = ("step", "time", "value", "count", "min", "max", "std", "nonfinite")
+
+
+def opened(path):
+    """None if it is refused."""
+    session = Session()
+    try:
+        session.open(Path(path))
+    except rollscope.LoadError:
+        return None
+    return session
+
+
+def read_all(session):
+    for run in session.runs:
+        with contextlib.suppress(rollscope.LoadError):
+            _read_series(run)
+        with contextlib.suppress(rollscope.LoadError), np.errstate(all="ignore"):
+            _analyse(run)
+        json.dumps(facts_of(run), allow_nan=False)
+        lines_of(run)
+        for entry in entries_of(run):
+            entry.searched(), entry.in_full()
+    comparison.config_lines(grouping.group_runs(session.runs, "config"))
+    assert all(isinstance(problem, str) for problem in session.problems)
+
+
+def _read_series(run):
+    for key in run:
+        series = run[key]
+        assert {len(getattr(series, name)) for name in ARRAYS} == {len(series)} != {0}
+    for key in run.attached_keys():
+        for distribution in run.distributions(key):
+            distribution.percentile(50)
+    for key in run.media_keys():
+        for item in run.media(key):
+            item.pixels()
+
+
+def _analyse(run):
+    control_of(run)
+    run.alerts = Judge(run, Thresholds()).alerts()
+    throughput.overview(run, run.updated, 0.7)
+    for name in replay.buffer_names(run):
+        replay.view_buffer(run, name, None, None)
+    for key in run.attached_keys():
+        if key in run:
+            density(run, key, Axis())
+
+
+def check_round_trip(session):
+    """What has been read can be saved, and all that is saved can be read."""
+    session.save("again.rollscope")
+    again = opened("again.rollscope")
+    for before, after in zip(session.runs, again.runs, strict=True):
+        assert (before.keys(), len(before.events)) == (after.keys(), len(after.events))
+        for key in before:
+            for name in ARRAYS[:4]:
+                ours, theirs = (getattr(run[key], name) for run in (before, after))
+                assert np.array_equal(ours, theirs, equal_nan=True), (key, name)
+        for key in before.attached_keys():
+            assert before.every_attachment(key) == after.every_attachment(key)
+        assert len(before.problems) == len(after.problems), after.problems
