@@ -6,6 +6,7 @@ this machine, over gloo.
 
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -48,4 +49,4 @@ def train(rank: int, rendezvous: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(train, (f"file://{folder}/rendezvous",), nprocs=RANKS)
+        torch.multiprocessing.spawn(train, (Path(folder, "rendezvous").as_uri(),), nprocs=RANKS)
