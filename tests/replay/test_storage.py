@@ -3,6 +3,7 @@ import pytest
 import torch
 from tensordict import TensorDict
 
+from rollscope import MetricsLogger
 from rollscope.replay import ReplayBuffer, SamplerWithoutReplacement, _buffer, _memory
 from rollscope.replay._storage import DeviceStorage
 from tests.replay.items import SAMPLERS, filled, ids, numbered, one, plain
@@ -12,7 +13,7 @@ from tests.replay.items import SAMPLERS, filled, ids, numbered, one, plain
 def _either_storage(request, monkeypatch):
     """Runs a test also through the code for devices, with the CPU as the device."""
     if request.param == "device":
-        monkeypatch.setattr(_buffer, "allocate", DeviceStorage)
+        monkeypatch.setattr(_buffer, "allocate", lambda *given: DeviceStorage(*given[:3]))
 
 
 pytestmark = pytest.mark.usefixtures("_either_storage")
@@ -244,3 +245,21 @@ def test_batches_stay_on_the_device_and_nothing_is_read_back(name):
     batch = buffer.sample(4)
     assert {t.device.type for t in (*batch.values(), batch.index, batch.weight)} == {"meta"}
     assert batch["obs"].shape == (4, 2)
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_single_numbers_of_every_width_keep_apart_from_each_other_and_the_ledger(count, tmp_path):
+    kinds = [torch.bool, torch.float64, torch.int8, torch.bfloat16, torch.complex64, torch.int32]
+    items = {str(kind): (torch.arange(count) % 7).to(kind) for kind in kinds}
+    logger = MetricsLogger()
+    saved, restored = (ReplayBuffer(50, seed=0, run=logger.scope(name)) for name in "ab")
+    saved.extend(items)
+    drawn = saved.sample(500).index
+    saved.save(tmp_path / "buffer.npz")
+    restored.load(tmp_path / "buffer.npz")
+    batch = restored.sample(500)
+    for key, values in items.items():
+        assert batch[key].is_contiguous()
+        assert torch.equal(batch[key], values[batch.index])
+    reuse = drawn.bincount(minlength=count)[batch.index]
+    assert logger.summary("b/replay/reuse").sum == reuse.sum()

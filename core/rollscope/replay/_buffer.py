@@ -146,14 +146,19 @@ class ReplayBuffer:
         storage = self._allocate(leaves(data), len(lead))
         rows = storage.conform(data, lead)
         self._sampler._start(storage)
-        self._storage = storage
+        self._use(storage)
         return storage, rows
+
+    def _use(self, storage: Storage | None) -> None:
+        self._storage = storage
+        if self._ledger is not None and storage is not None and storage.stamps is not None:
+            self._ledger.move_to(storage.stamps)
 
     def _allocate(self, flat: dict[KeyPath, Any], leading: int) -> Storage:
         if not flat:
             raise ValueError("the item has no values; give it at least one key")
         fields = [Field.of(path, given, leading) for path, given in flat.items()]
-        return allocate(fields, self._ring.capacity, self._device)
+        return allocate(fields, self._ring.capacity, self._device, self._ledger is not None)
 
     def sample(self, n: int | None = None) -> Batch:
         """Return a batch of `n` items, `batch_size` by default; short only if the sampler runs out.
@@ -305,7 +310,8 @@ class ReplayBuffer:
 
         self._ring.position, self._ring.batch_size = ring.position, ring.batch_size
         vars(self._sampler).update(vars(sampler), _ring=self._ring)
-        self._storage, self._rng = storage, np.random.Generator(bits)
+        self._rng = np.random.Generator(bits)
+        self._use(storage)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `state_dict()` to one file, replacing any other only once it is complete."""

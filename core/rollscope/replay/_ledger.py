@@ -59,6 +59,11 @@ class Ledger:
         self._stamps = stamps
         self._cells = stamps.data  # for one slot, several times faster than the array
 
+    def move_to(self, column: Stamps) -> None:
+        """Keep the stamps in this column from now on."""
+        column[:] = self._stamps
+        self._use(column)
+
     def wrote_one(self, slot: int) -> None:
         cells = self._cells
         if not cells[slot] & _HALF:
@@ -119,7 +124,7 @@ class Ledger:
         live = sampler._live()
         places = np.arange(live) if live <= MOST_MAPPED else below(live, MOST_MAPPED, self._rng)
         newest = np.uint32(self.inserts + self._offset - 1 & _HALF)
-        ages, reuse = _read(self._stamps.take(sampler._live_slots(places)), newest)
+        ages, reuse = _read(self._stamps[sampler._live_slots(places)], newest)
         name, capacity = type(sampler).__name__, len(self._stamps)
         return count_items(name, capacity, live, ages.astype(np.int64), reuse.astype(np.int64))
 

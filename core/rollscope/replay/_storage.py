@@ -36,6 +36,9 @@ def _select(column: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
 class Storage(ABC):
     """Rows by slot. A write is two steps, so that a bad one is refused before any row changes."""
 
+    stamps: NDArray[np.uint64] | None = None
+    """A column for the ledger, if one was asked for and is quicker to reach here."""
+
     def __init__(self, fields: Sequence[Field]) -> None:
         self.fields = {field.path: field for field in fields}
 
@@ -80,11 +83,28 @@ class Storage(ABC):
 
 
 class HostStorage(Storage):
-    """NumPy columns: for small rows its indexing costs a fraction of torch's."""
+    """NumPy columns: for small rows its indexing costs a fraction of torch's.
 
-    def __init__(self, fields: Sequence[Field], capacity: int) -> None:
+    An item's single numbers and its stamp lie side by side, so that a draw misses the cache once
+    for all of them.
+    """
+
+    def __init__(self, fields: Sequence[Field], capacity: int, with_stamps: bool) -> None:
         super().__init__(fields)
-        self._columns = [np.empty((capacity, *f.shape), f.host_dtype) for f in fields]
+        singles = {
+            str(at): f.host_dtype
+            for at, f in enumerate(fields)
+            if not f.shape and f.host_dtype.kind != "c"  # torch wants a stride of whole elements
+        }
+        if with_stamps:
+            singles["stamp"] = np.dtype(np.uint64)
+        widest_first = sorted(singles.items(), key=lambda named: -named[1].itemsize)
+        records = np.empty(capacity, np.dtype(widest_first, align=True))
+        self.stamps = records["stamp"] if with_stamps else None
+        self._columns = [
+            records[str(at)] if str(at) in singles else np.empty((capacity, *f.shape), f.host_dtype)
+            for at, f in enumerate(fields)
+        ]
         self._sources = [
             (f.path[:-1], f.path[-1], column, f.dtype == torch.bfloat16)
             for f, column in zip(fields, self._columns, strict=True)
@@ -148,7 +168,8 @@ class HostStorage(Storage):
     def gather(self, slots: Slots) -> Batch:
         batch = Batch()
         for parents, key, column, bfloat16 in self._sources:
-            rows = torch.from_numpy(column.take(slots, 0))
+            # `take` is quicker for wide rows, but would first copy all of a column with gaps.
+            rows = torch.from_numpy(column[slots] if column.ndim == 1 else column.take(slots, 0))
             parent = branch(batch, parents) if parents else batch
             parent[key] = rows.view(torch.bfloat16) if bfloat16 else rows
         batch.index = torch.from_numpy(slots)
@@ -192,9 +213,11 @@ class DeviceStorage(Storage):
         return self._columns[path]
 
 
-def allocate(fields: Sequence[Field], capacity: int, device: torch.device) -> Storage:
+def allocate(
+    fields: Sequence[Field], capacity: int, device: torch.device, with_stamps: bool
+) -> Storage:
     """Make room for `capacity` items, or raise MemoryError."""
     check_room(capacity, sum(math.prod(f.shape) * f.host_dtype.itemsize for f in fields), device)
     if device.type == "cpu":
-        return HostStorage(fields, capacity)
+        return HostStorage(fields, capacity, with_stamps)
     return DeviceStorage(fields, capacity, device)
