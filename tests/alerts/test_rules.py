@@ -8,14 +8,19 @@ from hypothesis import strategies as st
 
 import rollscope
 from rollscope.analysis.alerts import curves, health
+from rollscope.analysis.alerts import watch as watch_module
 from rollscope.analysis.alerts.judge import Judge
 from rollscope.analysis.alerts.thresholds import Thresholds
 from rollscope.analysis.alerts.watch import AlertWatch
 from rollscope.analysis.pulses import Beat
 from rollscope.journal import pulse
+from rollscope.journal.framing import HEADER, frame
 from rollscope.journal.pulse import Pulse, WorkerPulse
+from rollscope.journal.records import Heartbeat, Note, Process, Start, now
+from rollscope.session.journal_run import JournalRun
 from rollscope.session.run import Event
 from rollscope.session.series import Series
+from rollscope.session.session import Session
 from tests.waiting import wait_until
 
 LIMITS = Thresholds()
@@ -216,3 +221,32 @@ def test_only_what_happens_while_watching_is_news(live):
             watch.thresholds = Thresholds()
             wait_until(lambda: new.alerts)
     assert [(run.name, alert.step) for run, alert in news] == [("new", 7)]
+
+
+@pytest.mark.parametrize("ahead", [-3_600, 3_600])
+def test_news_is_told_from_backlog_by_the_trainers_own_clock(ahead, monkeypatch):
+    monkeypatch.setattr(watch_module, "_TURN_SECONDS", 0.01)
+    session, run, news = Session(), JournalRun("uid", "far", None), []
+
+    def arrives(*records):
+        run.heard()
+        run.feed(1, run.size(1), HEADER * (not run.size(1)) + b"".join(map(frame, records)))
+
+    def at(seconds_ago=0):
+        return now() + round((ahead - seconds_ago) * 1e6)
+
+    def two_restarts(worker, seconds_ago):
+        return [Note(at(seconds_ago), 1, "restart", data={"worker": worker})] * 2
+
+    def is_told():
+        arrives(Heartbeat(at()))
+        return news
+
+    arrives(Start(at(900), "uid", "life", "id", "far", "", Process("host", 1, 0.0, "elsewhere")))
+    session.adopt(run)
+    with closing(AlertWatch(session, LIMITS, news.extend)):
+        for count, seconds_ago in enumerate((600, 300, 0), start=1):
+            arrives(*two_restarts(f"worker-{seconds_ago}", seconds_ago))
+            wait_until(lambda count=count: len(run.alerts) == count)
+        wait_until(is_told)
+    assert [alert.subject for _, alert in news] == ["worker-0"]

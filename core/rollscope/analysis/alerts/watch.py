@@ -1,5 +1,6 @@
 """Keeping the alerts of a session's runs up to date, on a thread of its own."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from rollscope.session.session import Session
 _TURN_SECONDS = 1.0
 _MOST_OF_A_CORE = 0.05  # while runs are growing
 _BURST_SECONDS = 0.003  # of work, before the GUI thread gets the interpreter for as long
+_CLOCK_SLACK_SECONDS = 5.0  # a live trainer writes something more often than this
 
 News = list[tuple[LoadedRun, Alert]]
 
@@ -22,13 +24,33 @@ class _Closed(Exception):
     pass
 
 
+class _Clock:
+    """How far a trainer's clock is ahead of ours; 0 until that shows, or if it is little."""
+
+    def __init__(self) -> None:
+        self.ahead = 0.0
+        self._seen = (0.0, math.inf)  # our time, and that of the newest record then
+
+    def read(self, run: JournalRun, now: float) -> None:
+        then, before = self._seen
+        if run.updated == before:
+            return
+        self._seen = now, run.updated
+        # While a backlog comes in, the newest record is from long ago, and its time races.
+        keeps_pace = 0 < run.updated - before < now - then + _CLOCK_SLACK_SECONDS
+        if keeps_pace or run.state not in ("running", "lost"):
+            ahead = run.updated + run.silence() - now
+            self.ahead = ahead if abs(ahead) > _CLOCK_SLACK_SECONDS else 0.0
+
+
 @dataclass
 class _Watched:
     judge: Judge | None  # None once it has failed
     since: float  # what happened before this time is no news
     was_live: bool = False
     version: int = -1
-    known: set[tuple[str, str]] = field(default_factory=set)
+    told: set[tuple[str, str]] = field(default_factory=set)
+    clock: _Clock = field(default_factory=_Clock)
 
 
 class AlertWatch:
@@ -113,13 +135,17 @@ class AlertWatch:
             own.judge, alerts = None, run.alerts
         # A run may begin and fail between two turns.
         is_heard = own.was_live or (isinstance(run, JournalRun) and run._heard_at is not None)
+        now = time.time()
+        if is_heard and isinstance(run, JournalRun):
+            own.clock.read(run, now)
+        first, last = own.since + own.clock.ahead, now + own.clock.ahead + _CLOCK_SLACK_SECONDS
         news = [
             (run, alert)
             for alert in alerts
-            if alert[:2] not in own.known
-            and ((is_heard and alert.time >= own.since) or (was_live and alert.rule == "lost"))
+            if alert[:2] not in own.told
+            and ((is_heard and first <= alert.time <= last) or (was_live and alert.rule == "lost"))
         ]
-        own.known.update((alert.rule, alert.subject) for alert in alerts)
+        own.told.update((alert.rule, alert.subject) for _, alert in news)
         has_changed, run.alerts, own.version = alerts != run.alerts, alerts, version
-        if has_changed or is_first:
+        if has_changed or is_first or news:
             self._changed(news)
