@@ -51,6 +51,7 @@ class Draft:
     """Without a `schema`, types are guessed from the values and anything goes.
 
     No edit raises: what cannot be taken becomes a mistake, and the document stays as it was.
+    Typing replaces attributes and changes none in place, so another thread may do it on a copy.
     """
 
     def __init__(self, document: Document, schema: Schema | None = None) -> None:
@@ -77,10 +78,6 @@ class Draft:
     @property
     def is_edited(self) -> bool:
         return bool(self.mistakes) or self.document.text != self._saved.document.text
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._done)
 
     def check_with(self, schema: Schema | None) -> None:
         self._given_schema = schema
