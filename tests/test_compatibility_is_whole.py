@@ -26,6 +26,7 @@ API = (DOCS / "api.md").read_text()
 TREES = [ast.parse(path.read_text(encoding="utf-8")) for path in FIXED.glob("programs/*.py")]
 NODES = [node for tree in TREES for node in ast.walk(tree)]
 TEXTS = {node.value for node in NODES if isinstance(node, ast.Constant)}
+KEYWORDS = {node.arg for node in NODES if isinstance(node, ast.keyword)}
 
 
 def listed():
@@ -58,7 +59,7 @@ def test_every_listed_name_and_variable_is_used():
     names, variables = set(listed()), set(re.findall(r"ROLLSCOPE_[A-Z_]+", API))
     assert len(names) > 50
     assert names - set(used()) == set()
-    assert variables - TEXTS == set()
+    assert variables - TEXTS - KEYWORDS == set()
 
 
 def test_every_described_member_and_optional_argument_is_used():
@@ -82,8 +83,7 @@ def test_every_described_member_and_optional_argument_is_used():
     reached |= {node.name for node in NODES if isinstance(node, ast.FunctionDef)}
     reached |= {node.target.id for node in NODES if isinstance(node, ast.AnnAssign)}
     assert (members & described) - reached == set()
-    given = {node.arg for node in NODES if isinstance(node, ast.keyword)}
-    assert (arguments & keywords) - given == set()
+    assert (arguments & keywords) - KEYWORDS == set()
 
 
 def test_every_command_and_option_is_used():

@@ -3,7 +3,9 @@
 import csv
 import io
 import multiprocessing
+import os
 import pickle
+import socket
 from pathlib import Path
 
 import rollscope
@@ -40,12 +42,16 @@ class OnlyText:
 
 
 def use_workers():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    os.environ["ROLLSCOPE_WORKER_URL"] = "tcp://{}:{}".format(*address)
     with rollscope.init("spread") as run:
         context = multiprocessing.get_context("spawn")
         process = context.Process(target=sample, args=(run.worker("far"), 3))
         process.start()
         process.join()
         near = pickle.loads(pickle.dumps(run.worker(name="near")))
+        socket.create_connection(address).close()  # where workers on other hosts would report
         near.count("env_steps", 1)
         near.log("reward", 7)
         near.close(timeout=60)
