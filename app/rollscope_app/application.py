@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QApplication
 from rollscope_app.theme import Theme
 
 _LINUX_FONTS = ["Inter", "Noto Sans", "Liberation Sans", "DejaVu Sans"]
-# The GUI thread lets go of the interpreter hundreds of times a frame, and while another thread is
-# busy it waits this long each time. Python's own 5 ms would make a frame take seconds.
-_SWITCH_SECONDS = 0.0002
+# The GUI thread lets go of the interpreter many times in a frame, and while another thread is busy
+# it waits this long to get it back. With Python's own 5 ms, such a frame takes half as long again.
+_SWITCH_SECONDS = 0.001
 
 
 def application(offscreen: bool = False) -> QApplication:

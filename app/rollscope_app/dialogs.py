@@ -32,6 +32,12 @@ class Form(QDialog):
     def apply(self) -> None:
         raise NotImplementedError
 
+    def open(self) -> None:  # type: ignore[override]
+        """With the keyboard in the first field, which Qt would give to the default button."""
+        super().open()
+        self.ok.setFocus()
+        self.focusNextChild()
+
     def accept(self) -> None:
         try:
             self.apply()

@@ -108,6 +108,7 @@ def test_grouping_by_chosen_fields(study):
 def test_a_group_is_renamed_recoloured_and_tagged(study):
     choose(study, "Rename, colour, tag or annotate…")
     dialog = form(study)
+    assert dialog.focusWidget() is dialog.name
     dialog.name.setText("slow")
     dialog.tags.setText("#paper, best")
     dialog.note.setPlainText("<b>looks good")
@@ -189,6 +190,7 @@ def test_a_moving_average(window):
 def test_a_plot_of_a_formula_with_a_second_axis_a_range_and_a_reference(study):
     choose(study, "Add plot…")
     dialog = form(study)
+    assert dialog.focusWidget() is dialog.metrics.fields[0]
     dialog.metrics.fields[0].setText("y/frames")
     dialog.accept()
     assert "put spaces around" in dialog.problem.text()

@@ -167,7 +167,7 @@ def test_a_failed_run_shows_its_traceback(window):
 
 
 def test_a_tcp_address_is_shown_without_its_key_and_strangers_are_counted(new_window):
-    key = Key(os.urandom(32))
+    key = Key()
     window = new_window(listen=f"tcp://{key.reveal()}@127.0.0.1:0")
     url, receiver = window.feed.url, window.feed.receiver
     assert window.status.text.text() == f"Listening at {url} · 0 runs live"

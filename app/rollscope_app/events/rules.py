@@ -39,9 +39,9 @@ class RulesForm(Form):
                 grid.addWidget(Label(limit.after, "muted"), line, 3 + 3 * at)
         self.defaults = QPushButton("Defaults", autoDefault=False)
         self.defaults.clicked.connect(lambda: self._fill(Thresholds()))
-        self.buttons.insertWidget(0, self.defaults)
         self.rows.addRow(holder(grid))
         self.rows.addRow(self.notify)
+        self.buttons.insertWidget(0, self.defaults)
         self._fill(thresholds)
 
     def apply(self) -> None:

@@ -107,7 +107,6 @@ class PlotForm(Form):
         ):
             self.rows.addRow(label, row(low, Label("to", "muted"), high, log))
         self.rows.addRow("Reference lines", self.references)
-        self.metrics.fields[0].setFocus()
 
     def apply(self) -> None:
         metrics, right = (

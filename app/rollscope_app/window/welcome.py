@@ -1,5 +1,7 @@
 """What the empty window shows: how to get a run into it."""
 
+import json
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QPushButton, QWidget
 
@@ -16,15 +18,19 @@ with rollscope.init("my-run"{url}) as run:
         run.publish(step)"""
 
 
+def _quoted(address: Address) -> str:
+    return json.dumps(str(address), ensure_ascii=False)
+
+
 def _directions(address: Address | None, is_given: bool) -> tuple[str, str]:
     """What the snippet passes to `init`, and the words on other hosts."""
     if address is None:
         return "", "This window is not listening. Open the run's folder, and it is followed."
     if isinstance(address, Tcp):
-        url = f", url={str(address.on_this_host())!r}" * is_given
+        url = f", url={_quoted(address.on_this_host())}" * is_given
         return url, f"For a trainer on another host, run: rollscope link --listen {address}"
     if is_given:
-        return f", url={str(address)!r}", ""
+        return f", url={_quoted(address)}", ""
     return "", "For a trainer on another host, run: rollscope link"
 
 
