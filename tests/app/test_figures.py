@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -128,3 +129,21 @@ def test_an_export_with_nothing_to_draw_says_so(runs, new_window):
     window.runs.filter.setText("nothing")
     choose(window, "Copy plots as a picture")
     assert "nothing to draw" in wait_until(lambda: window.findChild(QMessageBox)).text()
+
+
+def test_groups_that_share_a_colour_get_dashes_in_a_figure():
+    for number in range(10):
+        with rollscope.init(config={"lr": number}) as run:
+            for step in (0, 1):
+                run.log({"y": float(number)}, step=step)
+    assert export("runs", "-o", "many.svg").exit_code == 0
+    styled = [
+        g
+        for g in ElementTree.parse("many.svg").findall(".//{*}g")
+        if g.find("{*}polyline") is not None
+    ]
+    pens = Counter((g.get("stroke"), "stroke-dasharray" in g.attrib) for g in styled)
+    assert [count for (_, is_dashed), count in pens.items() if is_dashed] == [
+        2,
+        2,
+    ]  # with the legend's

@@ -220,6 +220,8 @@ def paint(painter: QPainter, drawing: Drawing) -> Iterator[None]:
     if drawing.changed_from is None:
         paint_axes(painter, drawing)
     yield from paint_contents(painter, drawing)
+    if drawing.scene.on_paper:  # last, because a grid line may lie on the axis
+        _paint_spines(painter, drawing)
 
 
 def paint_axes(painter: QPainter, drawing: Drawing) -> None:
@@ -243,10 +245,14 @@ def paint_axes(painter: QPainter, drawing: Drawing) -> None:
         painter.drawText(QPointF(left, area.bottom() + 18), tick.label)
         if scene.on_paper:
             painter.drawLine(QLineF(x, area.bottom(), x, area.bottom() + 3))
-    if scene.on_paper:
-        painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
-        if drawing.ticks["right"]:
-            painter.drawLine(QLineF(area.topRight(), area.bottomRight()))
+
+
+def _paint_spines(painter: QPainter, drawing: Drawing) -> None:
+    area = drawing.area
+    painter.setPen(QColor(drawing.scene.theme.text))
+    painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
+    if drawing.ticks["right"]:
+        painter.drawLine(QLineF(area.topRight(), area.bottomRight()))
 
 
 def paint_contents(painter: QPainter, drawing: Drawing) -> Iterator[None]:

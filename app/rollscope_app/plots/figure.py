@@ -1,6 +1,7 @@
 """Plots as a figure for a paper: light, with labelled axes and a legend. Any thread may draw."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -63,6 +64,23 @@ def gather_plots(
     return found
 
 
+def _tell_apart(contents: list[Content]) -> dict[tuple[str, str], int]:
+    """Dash groups whose colour an earlier one has, unless dashes stand for metrics.
+
+    On paper no pointer can name a curve. Returns the dashes, by name and colour.
+    """
+    entries = [entry for content in contents for entry in content.entries]
+    if any(entry.dash for entry in entries):
+        return {}
+    dashes, uses = {}, Counter[str]()
+    for name, colour in dict.fromkeys((entry.name, entry.group_colour) for entry in entries):
+        dashes[name, colour] = uses[colour]
+        uses[colour] += 1
+    for content in contents:
+        content.entries = [e._replace(dash=dashes[e.name, e.group_colour]) for e in content.entries]
+    return dashes
+
+
 class Figure:
     """`inches` is the size of each plot. Raises LoadError."""
 
@@ -78,6 +96,7 @@ class Figure:
         self._view = view = view.copy()
         view.theme_name = "light"
         self._plots = gather_plots(session, view, names, progress)
+        self._dashes = _tell_apart([content for _, content in self._plots])
         count = len(self._plots)
         self._columns = min(columns or (2 if count == 4 else 3), count)
         self._panel = panel = QSize(round(inches[0] * _DPI), round(inches[1] * _DPI))
@@ -150,7 +169,8 @@ class Figure:
         keys = []
         for (name, colour), counts in seeds.items():
             size = "–".join(map(str, sorted({min(counts), max(counts)})))
-            keys.append(Key(colour, 0, name if size == "1" else f"{name} (n={size})"))
+            label = name if size == "1" else f"{name} (n={size})"
+            keys.append(Key(colour, self._dashes.get((name, colour), 0), label))
         return keys
 
     def _method(self) -> list[str]:
