@@ -18,7 +18,9 @@ _SWITCH_SECONDS = 0.001
 def application(offscreen: bool = False) -> QApplication:
     app = QApplication.instance()
     if not isinstance(app, QApplication):
-        app = QApplication([sys.argv[0], *(["-platform", "offscreen"] if offscreen else [])])
+        # On Windows that platform finds no fonts, and the usual one needs no display.
+        options = ["-platform", "offscreen"] if offscreen and sys.platform != "win32" else []
+        app = QApplication([sys.argv[0], *options])
     if app.windowIcon().isNull():
         app.setApplicationName("rollscope")
         sys.setswitchinterval(_SWITCH_SECONDS)

@@ -32,7 +32,7 @@ class Form(QDialog):
     def apply(self) -> None:
         raise NotImplementedError
 
-    def open(self) -> None:  # type: ignore[override]
+    def open(self) -> None:
         """With the keyboard in the first field, which Qt would give to the default button."""
         super().open()
         self.ok.setFocus()
