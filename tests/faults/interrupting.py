@@ -42,7 +42,6 @@ class Interruption:
         name = frame.f_code.co_filename
         if self.has_come or name == __file__ or self._within not in name:
             return None
-        frame.f_trace_opcodes, frame.f_trace_lines = True, False
         calls, handlers = _layout(frame.f_code)
         before = None
 
@@ -60,6 +59,8 @@ class Interruption:
                     self._handler(frame)
             return step
 
+        frame.f_trace = step  # first, or Python 3.13 reports no instruction
+        frame.f_trace_opcodes, frame.f_trace_lines = True, False
         return step
 
 
