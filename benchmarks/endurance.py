@@ -1,7 +1,8 @@
 """What a long run and a sudden end cost: memory over 10M points, exits, and kill -9.
 
 The receiver is `rollscope record`. Memory is the peak resident size of a process, looked at twenty
-times a second. Each check of memory or of a kill also loads what was recorded.
+times a second. It settles within 3M points, as the allocator's pools fill. Each check of memory
+or of a kill also loads what was recorded.
 """
 
 import contextlib
@@ -92,7 +93,7 @@ def _memory(app: str) -> Iterator[Row]:
                 watched["`rollscope record`"] = psutil.Process(receiver.pid)
         early, late = dict.fromkeys(watched, 0), dict.fromkeys(watched, 0)
         while trainer.is_alive():
-            peaks = early if progress.value < _POINTS / 10 else late
+            peaks = early if progress.value < _POINTS / 2 else late
             for name, process in watched.items():
                 peaks[name] = max(peaks[name], process.memory_info().rss)
             trainer.join(0.05)
@@ -101,7 +102,7 @@ def _memory(app: str) -> Iterator[Row]:
             assert apart.apply(_count_points, [f"{folder}/{kept}"]) >= _POINTS
     for name in watched:
         work = f"{name}: memory up to 10M points"
-        yield Row(work, late[name] / 1e6, "up to 1M", early[name] / 1e6, "MB", at_most=1.1)
+        yield Row(work, late[name] / 1e6, "up to 5M", early[name] / 1e6, "MB", at_most=1.05)
 
 
 def _count_points(path: str) -> int:
