@@ -101,7 +101,7 @@ def from_msgpack(data: bytes | bytearray, kind: type[_T], is_flat: bool = False)
 
     Raises ValueError, which may be OverLimit.
     """
-    if not is_flat and len(data) > limits.NESTING:
+    if not is_flat:
         check_msgpack(data)
     try:
         found: _T = _decoder(kind).decode(data)

@@ -71,6 +71,7 @@ def test_hostile_records_cost_only_themselves(read_apart):
             note(b"\xdd" + many.to_bytes(4, "big") + b"\x80" * many),
             "1,000,000 values",
         ),
+        "claimed values": (note(b"\xdd\xff\xff\xff\xff"), "1,000,000 values"),
         "large": (false_frame(large) + bytes(large), "33,554,433 bytes, and the limit is"),
         "false frames": (false_frame(1 << 22) * 200_000 + bytes(5 << 20), "damaged bytes"),
         "markers": (b"\xf5R" * 4_000_000, "damaged bytes"),

@@ -47,7 +47,7 @@ class RowGroups:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._source = pa.OSFile(bytes(path))
-        self._status = os.fstat(self._source.fileno())
+        self._status = path.stat()
         check_footer(self._source)
         self._file = self._parquet(None)
         self.metadata = self._file.metadata
