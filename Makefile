@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint wheel-check bench qt-libraries
+.PHONY: demo test soak lint wheel-check bench qt-libraries
 
 demo: .venv/.has-package qt-libraries
 	$(BIN)/rollscope demo ppo $(ARGS)
 
 test: .venv/.has-test qt-libraries
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+soak: .venv/.has-test
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/.has-test .venv/.has-lint
 	$(BIN)/ruff check .

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import rollscope
-from rollscope.link import copies, forwarder
+from rollscope.journal.segment_file import read_range
+from rollscope.link import copies, forwarder, outgoing
 from rollscope.link.address import find_address
 from rollscope.link.recording import Recording
 from rollscope.link.sending import send_runs
@@ -94,10 +95,8 @@ def relay(short_folder, monkeypatch):
     """Starts a relay where trainers look for the app, which listens at `relay.app_url`."""
     monkeypatch.setattr(forwarder, "_LIVE_SECONDS", 2.0)
 
-    def relay():
-        return closing(
-            Recording(Path("relayed"), None, relay.app_url, lambda *_: None, pytest.fail)
-        )
+    def relay(report=pytest.fail):
+        return closing(Recording(Path("relayed"), None, relay.app_url, lambda *_: None, report))
 
     relay.app_url = f"ipc://{short_folder}/app"
     return relay
@@ -164,3 +163,37 @@ def test_a_run_that_is_sent_to_a_relay_goes_on_from_there(relay, recorder):
     with relay():
         assert send_runs([path], find_address(None), lambda fraction: None) == {}
         wait_until(lambda: journals("laptop") == journals("runs"))
+
+
+def test_a_relay_outlives_a_read_that_fails_once(relay, recorder, monkeypatch):
+    failures, problems = [OSError(116, "Stale file handle")], []
+
+    def read(*where):
+        if failures:
+            raise failures.pop()
+        return read_range(*where)
+
+    monkeypatch.setattr(outgoing, "read_range", read)
+    monkeypatch.setattr(forwarder, "_RETRY_SECONDS", 0.1)
+    recorder("laptop", "--listen", relay.app_url)
+    with relay(problems.append):
+        rollscope.init("ppo").finish(timeout=60)
+        wait_until(lambda: journals("laptop") == journals("runs"))
+    assert problems == ["cannot relay relayed/ppo for now: Stale file handle"]
+
+
+def test_a_relay_tells_a_new_run_from_a_deleted_one_of_the_same_name(relay, tmp_path):
+    with relay():
+        rollscope.init("ppo", dir="first").finish(timeout=60)
+        wait_until(Path("relayed/ppo/unsent").exists)
+        shutil.rmtree("relayed/ppo")
+        with rollscope.init("ppo", control=True) as run:
+            wait_until(lambda: journal("relayed/ppo"))
+            with closing(App(tmp_path / "received", relay.app_url)) as app:
+                assert app.sees(run).uid == run._start.uid
+
+
+def test_an_app_that_cannot_keep_a_sent_run_does_not_say_that_it_has_it(live, far_from_the_app):
+    Path("received").touch()
+    unsent = send_runs([path := unheard("ppo")], find_address(None), lambda fraction: None)
+    assert "cannot take it: File exists" in unsent[path]

@@ -6,10 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import zmq
 
 import rollscope
 from rollscope.errors import LinkError
-from rollscope.link import copies
+from rollscope.link import copies, messages
 from rollscope.link.address import find_address
 from rollscope.link.receiver import Receiver
 from tests.link.proxy import Proxy
@@ -189,6 +190,21 @@ def test_the_default_address_is_in_a_folder_for_this_user_alone(monkeypatch):
     assert (found.st_uid, stat.S_IMODE(found.st_mode)) == (os.getuid(), 0o700)
 
 
+def test_a_socket_in_a_default_folder_that_others_can_enter_is_neither_told_nor_obeyed(
+    monkeypatch, short_folder
+):
+    monkeypatch.delenv("ROLLSCOPE_URL")
+    monkeypatch.setattr("rollscope.link.address.private_folder", lambda: short_folder)
+    with rollscope.init(control=True) as run, zmq.Context() as context:
+        short_folder.chmod(0o777)  # as if it had been cleaned away, and made again by another user
+        with context.socket(zmq.DEALER) as other:
+            other.bind(f"ipc://{short_folder}/link")
+            other.send(messages.encode(messages.Command("1", run._start.life, "stop")))
+            wait_until(lambda: run._link._dialer._is_suspect)
+            run.finish(timeout=60)
+            assert (other.poll(0), list(run._steering._waiting)) == (0, [])
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -222,7 +238,18 @@ def test_a_long_finish_waits_for_a_remote_receiver_that_comes_back(tcp, script, 
     wait_until(lambda: rollscope.load("runs").runs[0].state == "finished")
     command("record", "copies")
     trainer.done()
-    assert journal("copies/ppo") == journal("runs/ppo")
+    assert (journal("copies/ppo"), trainer.complaints) == (journal("runs/ppo"), "")
+
+
+def test_a_run_whose_end_did_not_reach_its_remote_receiver_says_how_to_send_it(
+    tcp, script, command
+):
+    first, trainer = command("record", "copies"), script('rollscope.init("ppo"); input()')
+    wait_until(lambda: journal("copies/ppo"))
+    first.kill()
+    first.wait()
+    finish(trainer)
+    assert f"run: rollscope send {Path('runs/ppo').absolute()}\n" in trainer.complaints
 
 
 def test_a_long_finish_does_not_wait_for_a_receiver_that_never_answered(tcp):

@@ -12,7 +12,7 @@ def test_a_key_reaches_no_journal_session_file_or_log(tcp, command, script, reco
         import pickle
         del os.environ["ROLLSCOPE_STRICT"]
         url = os.environ["ROLLSCOPE_URL"] = "{url}"
-        rollscope.init("typo", url="{url}x").finish()
+        rollscope.init("typo " + url, url="{url}x").finish()
         rollscope.init("cut", url=url.replace("@", "")).finish()
         writers = [rollscope.ConsoleWriter(), rollscope.CsvWriter(), rollscope.TensorBoardWriter()]
         with rollscope.init("ppo", config={{"argv": ["--url", url]}}, writers=writers) as run:
@@ -42,6 +42,7 @@ def test_a_key_reaches_no_journal_session_file_or_log(tcp, command, script, reco
     logs.append(repr(rollscope.load("all.rollscope").to_arrow().to_pylist()))
 
     stored = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    stored += map(bytes, Path().rglob("*"))
     key = own_key()
     forms = [key.secret.hex()[:16].encode(), key.secret, *key.pair("dialer"), *key.pair("listener")]
     for data in [*stored, *(log.encode() for log in logs)]:

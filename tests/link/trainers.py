@@ -29,7 +29,9 @@ def journal(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob("*.journal")}
 
 
-_ports = count(12_000 + 200 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
+# Apart for each of pytest's processes, and mostly for suites that run side by side.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+_ports = count(10_000 + (os.getppid() + _worker) % 45 * 200)
 
 
 def free_port():

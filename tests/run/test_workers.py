@@ -2,11 +2,12 @@ import pickle
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 import rollscope
 import rollscope.run.inbox
-import rollscope.run.worker
+import rollscope.run.reporter
 from tests.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -80,7 +81,7 @@ def test_totals_survive_a_killed_and_restarted_worker(script):
 
 
 def test_a_report_sent_again_to_a_slow_run_counts_once(monkeypatch):
-    monkeypatch.setattr(rollscope.run.worker, "_RESEND_SECONDS", 0.01)
+    monkeypatch.setattr(rollscope.run.reporter, "_RESEND_SECONDS", 0.01)
     with rollscope.init() as run:
         worker = run.worker("w")
         with run._lock:
@@ -158,30 +159,52 @@ def test_the_crash_example_resumes_into_one_rising_curve(start):
     assert (run.state, run["env_steps"].step.tolist()) == ("finished", list(range(10, 3001, 10)))
 
 
-def test_a_run_that_ends_waits_for_the_next_report_of_a_worker_that_is_still_open(
+def test_a_run_that_ends_takes_the_last_values_of_open_workers_and_lets_them_go(
     script, monkeypatch
 ):
+    monkeypatch.setattr(rollscope.run.inbox, "REPORT_SECONDS", 60)  # for a slow machine
     source = """
-        import pickle
+        import pickle, threading
         logger = pickle.loads(bytes.fromhex(sys.argv[1]))
         while amount := input():
             logger.count("env_steps", int(amount))
             print("counted")
+        while threading.active_count() > 1:
+            time.sleep(0.01)
+        print("alone", file=sys.stderr)
+        logger.count("env_steps")
+        assert threading.active_count() == 1
     """
-
-    def close_once_merged():
-        wait_until(lambda: run.peek("env_steps") == 11, timeout=30)
-        worker.tell()
-
     with rollscope.init() as run:
         worker = script(source, pickle.dumps(run.worker("w")).hex())
         worker.tell(1)
         wait_until(lambda: run.peek("env_steps", 0) == 1)
         worker.tell(10)
         assert [worker.line(), worker.line()] == ["counted"] * 2
-        monkeypatch.setattr(rollscope.run.inbox, "REPORT_SECONDS", 60)  # for a slow machine
-        closing = threading.Thread(target=close_once_merged)
-        closing.start()
         run.finish(timeout=120)
-    closing.join()
     assert last_values()["env_steps"] == 11
+    worker.tell()
+    worker.done()
+    assert "could not hand its last values" in worker.complaints.partition("alone")[2]
+
+
+def test_the_workers_of_a_process_share_one_thread_and_connection():
+    with rollscope.init() as run:
+        workers = [run.worker(f"env-{number}") for number in range(300)]
+        workers[0].count("env_steps")
+        wait_until(lambda: run.peek("env_steps", 0) == 1)
+        before = threading.active_count(), psutil.Process().num_fds()
+        for worker in workers:
+            worker.count("env_steps")
+        wait_until(lambda: run.peek("env_steps") == 301)
+        assert threading.active_count() <= before[0]
+        assert psutil.Process().num_fds() < before[1] + 10
+
+
+def test_workers_report_where_the_folder_for_sockets_is_not_to_be_had(monkeypatch):
+    monkeypatch.setattr("rollscope.link.address._is_ours_alone", lambda folder: False)
+    with rollscope.init() as run:
+        worker = run.worker("w")
+        worker.count("env_steps", 7)
+        worker.close(timeout=60)
+        assert run.peek("env_steps") == 7

@@ -26,7 +26,7 @@ def link(destination: str, listen: str | None) -> None:
     given = parse(listen) if listen else None
     address = given if isinstance(given, Tcp) else own_port()
     # Only an app at the default address opens the tunnel's end by itself.
-    how = "" if given in (None, address) else f" with --listen {address}"
+    how = "" if given is None else f" and listening at {address}"
     if not address.port:
         raise Failure(f"{address} stands for any port; name the one that the receiver listens at")
     port, near = address.port, address.on_this_host()

@@ -26,12 +26,17 @@ class Ipc:
     """A Unix socket, which its permissions protect."""
 
     path: Path
+    is_private: bool = False  # whether it lies in `private_folder`
 
     def __str__(self) -> str:
         return f"ipc://{self.path}"
 
     def reveal(self) -> str:
         return str(self)
+
+    def is_trusted(self) -> bool:
+        """To ask once connected: /tmp gets cleaned, and then anybody can make the folder anew."""
+        return not self.is_private or (_is_ours_alone(self.path.parent) and self.path.exists())
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ def find_address(url: str | None) -> Address:
     """What `url`, else ROLLSCOPE_URL, else the default names. Raises LinkError."""
     if url := named_url(url):
         return parse(url)
-    return Ipc(private_folder() / "link") if has_unix_sockets() else own_port()
+    return private_socket("link") if has_unix_sockets() else own_port()
 
 
 def own_port() -> Tcp:
@@ -129,6 +134,11 @@ def _tcp(url: str, key: Key | None) -> Tcp:
     return Tcp(found["host"], int(found["port"]), key)
 
 
+def private_socket(name: str) -> Ipc:
+    """Raises LinkError."""
+    return Ipc(private_folder() / name, is_private=True)
+
+
 def private_folder() -> Path:
     """A folder for sockets that only this user can enter. Raises LinkError.
 
@@ -138,11 +148,18 @@ def private_folder() -> Path:
     folder = Path(f"/tmp/rollscope-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
-        found = folder.lstat()
     except OSError as error:
         raise LinkError(f"cannot create {folder}: {error.strerror}") from error
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+    if not _is_ours_alone(folder):
         raise LinkError(
             f"{folder} is not a folder for this user alone; remove it, or set ROLLSCOPE_URL"
         )
     return folder
+
+
+def _is_ours_alone(folder: Path) -> bool:
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077

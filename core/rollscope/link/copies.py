@@ -23,8 +23,13 @@ def holds(run_folder: Path, hello: Hello) -> bool:
 
 def original_folder(hello: Hello) -> Path | None:
     """The trainer's own folder, if its journal can be read from here."""
-    path = Path(os.fsdecode(hello.folder))
-    return path if path.is_absolute() and holds(path, hello) else None
+    try:
+        path = Path(os.fsdecode(hello.folder))
+    except UnicodeError:  # Windows, for a path from another system
+        return None
+    # Windows would log in to whichever server a path of two backslashes names.
+    is_here = path.is_absolute() and not path.drive.startswith("\\")
+    return path if is_here and holds(path, hello) else None
 
 
 class Copy:
@@ -53,16 +58,33 @@ class Copy:
         pass
 
 
-def copy_for(parent: Path, hello: Hello) -> Copy:
-    """The copy of this run in `parent`, begun now if there is none. Raises OSError."""
-    original = original_folder(hello)
-    for marker in sorted(parent.glob(f"*/{_MARKER}")):
-        if not marker.is_file() or marker.read_bytes() != hello.uid.encode():
-            continue
-        if original is not None and marker.parent.samefile(original):
-            continue  # a copy that has since been resumed
-        if folder.identify(marker.parent) is None or holds(marker.parent, hello):
-            return Copy(marker.parent)
-    run_folder, _ = folder.claim_folder(parent, hello.name)
-    (run_folder / _MARKER).write_bytes(hello.uid.encode())
-    return Copy(run_folder)
+class Copies:
+    """Those in one folder."""
+
+    def __init__(self, parent: Path) -> None:
+        self._parent = parent
+        self._uids: dict[str, bytes] = {}  # by folder name: there may be thousands, on NFS
+
+    def of(self, hello: Hello) -> Copy:
+        """The copy of this run, begun now if there is none. Raises OSError."""
+        uid, original = hello.uid.encode(), original_folder(hello)
+        self._parent.mkdir(parents=True, exist_ok=True)
+        names = os.listdir(self._parent)  # noqa: PTH208 (a path for each costs more than the rest)
+        self._uids = {name: self._uids.get(name) or self._uid_in(name) for name in names}
+        for name in sorted(name for name, known in self._uids.items() if known == uid):
+            run_folder = self._parent / name
+            if self._uid_in(name) != uid or (original and run_folder.samefile(original)):
+                continue  # replaced since; or a copy that has been resumed
+            if folder.identify(run_folder) is None or holds(run_folder, hello):
+                return Copy(run_folder)
+        run_folder, _ = folder.claim_folder(self._parent, hello.name)
+        (run_folder / _MARKER).write_bytes(uid)
+        self._uids[run_folder.name] = uid
+        return Copy(run_folder)
+
+    def _uid_in(self, name: str) -> bytes:
+        marker = self._parent / name / _MARKER
+        try:
+            return marker.read_bytes() if marker.is_file() else b""
+        except OSError:
+            return b""

@@ -1,12 +1,14 @@
 """The connecting end of a link or of a worker's reports."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import zmq
 
-from rollscope.link.address import Address, Tcp
+from rollscope.link import descriptors
+from rollscope.link.address import Address, Ipc, Tcp
 from rollscope.link.messages import MAX_FRAME
 from rollscope.link.monitor import NOBLOCK, READABLE, WRITABLE, Monitor, Socket
 from rollscope.link.waker import Waker
@@ -22,12 +24,14 @@ _LET_IN, _FAILED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED), int(zmq.EVENT_CONNECT_RET
 
 
 class Dialer:
-    """A DEALER that never blocks, for one thread. All of `addresses` lead to one listener.
+    """A DEALER that never blocks, for one thread. `addresses` are alike, and have one listener.
 
     Whatever is sent is to be answered soon. When that stops, the socket is made anew: TCP takes
     many minutes to give up on a host that slept, and ZeroMQ never tries again after a protocol
     error. ZeroMQ's own heartbeats are not used, since they can abort the process while a queue is
     full.
+
+    Making one raises LinkError or ZMQError if descriptors are short.
     """
 
     _socket: Socket
@@ -39,7 +43,9 @@ class Dialer:
     def __init__(self, addresses: Sequence[Address], queue: int = 1_000) -> None:
         self._addresses, self._queue = addresses, queue
         self._patience = 1
+        self._is_suspect = False  # whether the listener may be another user's
         self._turned_away = 0  # handshakes that have failed since one last succeeded
+        descriptors.check_spare()
         # A context of our own: a shared one would be broken in a forked child, or ended by others.
         self._context = zmq.Context()
         try:
@@ -72,6 +78,8 @@ class Dialer:
     def send(self, *frames: bytes) -> bool:
         """False if there is no connection, or its queue is full."""
         self._asked_at = self._asked_at or time.monotonic()
+        if self._connected_at is None:
+            return False
         try:
             if len(frames) == 1:
                 self._socket.send(frames[0], NOBLOCK)
@@ -82,17 +90,21 @@ class Dialer:
         return True
 
     def receive(self) -> list[bytes] | None:
-        try:
-            frames = self._socket.recv_multipart(NOBLOCK)
-        except zmq.Again:
-            return None
-        self._asked_at = None
-        return frames
+        while True:
+            try:
+                frames = self._socket.recv_multipart(NOBLOCK)
+            except zmq.Again:
+                return None
+            self._note_events()  # that of a connection comes before its first message
+            if not self._is_suspect:
+                self._asked_at = None
+                return frames
 
     def wait(self, seconds: float, waker: Waker | None = None, to_send: bool = False) -> bool:
         """Whether a message has come. With `to_send`, it also returns once `send` can succeed."""
+        can_send = to_send and self._connected_at is not None
         watched: list[tuple[Any, int]] = [
-            (self._socket, READABLE | (WRITABLE if to_send else 0)),
+            (self._socket, READABLE | (WRITABLE if can_send else 0)),
             (self._monitor.socket, READABLE),
         ]
         if waker is not None:
@@ -110,7 +122,8 @@ class Dialer:
         return False
 
     def close(self) -> None:
-        self._hang_up()
+        self._monitor.close()
+        self._socket.close()
         self._context.term()
 
     def _give_up_on_silence(self) -> None:
@@ -124,6 +137,8 @@ class Dialer:
     def _note_events(self) -> None:
         for event, endpoint in self._monitor.events():
             if event == _LET_IN:
+                self._is_suspect = not self._is_trusted()
+            if event == _LET_IN and not self._is_suspect:
                 self._connected_at, self._turned_away = time.monotonic(), 0
                 self._asked_at = None
                 self._failed.clear()
@@ -133,22 +148,36 @@ class Dialer:
             if self.is_in_vain:
                 self._connected_at = None
 
+    def _is_trusted(self) -> bool:
+        return all(address.is_trusted() for address in self._addresses if isinstance(address, Ipc))
+
     def _redial(self) -> None:
-        self._hang_up()
-        self._dial()
+        """If descriptors are short, the old socket stays, and this is tried again later."""
+        old_monitor, old_socket = self._monitor, self._socket
+        self._asked_at = None
+        with contextlib.suppress(zmq.ZMQError):
+            self._dial()
+            old_monitor.close()
+            old_socket.close()
 
     def _dial(self) -> None:
+        with contextlib.ExitStack() as undo:
+            socket = undo.enter_context(self._context.socket(zmq.DEALER))
+            monitor = Monitor(socket, _LET_IN | _FAILED | _TURNED_AWAY)
+            undo.callback(monitor.close)
+            self._connect(socket)
+            undo.pop_all()
+        self._socket, self._monitor = socket, monitor
         self._asked_at = self._connected_at = None
         self._failed = set()
-        socket = self._socket = self._context.socket(zmq.DEALER)
+
+    def _connect(self, socket: Socket) -> None:
         socket.linger = 0
         socket.immediate = True  # queue nothing while nobody listens
         socket.sndhwm, socket.rcvhwm = self._queue, 1_000
         socket.maxmsgsize = MAX_FRAME
         socket.connect_timeout = 5_000
-        self._monitor = Monitor(socket, _LET_IN | _FAILED | _TURNED_AWAY)
-        # Security, once set, holds for every later connection.
-        for address in sorted(self._addresses, key=lambda address: isinstance(address, Tcp)):
+        for address in self._addresses:
             socket.reconnect_ivl = 250
             if isinstance(address, Tcp):
                 socket.reconnect_ivl = 1_000  # ssh prints a line for each attempt that fails
@@ -157,7 +186,3 @@ class Dialer:
                 socket.curve_publickey, socket.curve_secretkey = address.key.pair("dialer")
                 address = address.on_this_host()
             socket.connect(str(address))
-
-    def _hang_up(self) -> None:
-        self._monitor.close()
-        self._socket.close()

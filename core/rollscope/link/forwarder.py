@@ -17,7 +17,7 @@ from rollscope.link.outgoing import HELLO_SECONDS, WINDOW, Outgoing, Segment
 from rollscope.link.waker import Waker
 
 _LIVE_SECONDS = 5.0  # since its trainer was last heard
-_RETRY_SECONDS = 10.0  # after a refusal
+_RETRY_SECONDS = 10.0  # after a failure
 _MOST_ENDED_AT_ONCE = 8  # the rest wait, so that a long backlog does not crowd out live runs
 
 
@@ -34,22 +34,32 @@ def _label(run_folder: Path) -> bytes:
     return hashlib.blake2b(bytes(run_folder), digest_size=12).digest()
 
 
+def _is_same_run(known: Outgoing, about: Hello, segments: dict[int, Segment]) -> bool:
+    """False where a folder was deleted, and another run has got its name."""
+    shared = known.segments.keys() & segments.keys()
+    return known.about.uid == about.uid and all(
+        known.segments[index].life == segments[index].life for index in shared
+    )
+
+
 class Forwarder:
     """For one thread, which calls `turn` over and over.
 
-    `done` is called with a folder, and with why it could not be read if so, when the receiver has
-    all of it and its trainer is silent. `refused` is called each time the receiver refuses it.
+    `done` is called with a folder when the receiver has all of it and its trainer is silent.
+    `failed` is called with the cause each time that it is refused or cannot be read; unless it is
+    then dropped, it is tried again later.
     """
 
     def __init__(
         self,
         address: Address,
-        done: Callable[[Path, str], None],
-        refused: Callable[[Path, str], None],
+        done: Callable[[Path], None],
+        failed: Callable[[Path, str], None],
         obey: Callable[[Command], None] = lambda command: None,
     ) -> None:
+        self._address = address
         self.dialer = Dialer([address], queue=10_000)
-        self._done, self._refused, self._obey = done, refused, obey
+        self._done, self._failed, self._obey = done, failed, obey
         self._runs: dict[bytes, _Forwarded] = {}
 
     def __contains__(self, run_folder: Path) -> bool:
@@ -67,10 +77,10 @@ class Forwarder:
         self, run_folder: Path, about: Hello, segments: dict[int, Segment], is_heard: bool = False
     ) -> None:
         """Add a run, or bring it up to date. `is_heard` says that its trainer has just spoken."""
-        if (label := _label(run_folder)) not in self._runs:
+        run = self._runs.get(label := _label(run_folder))
+        if run is None or not _is_same_run(run.outgoing, about, segments):
             outgoing = Outgoing(about, {}, partial(self.dialer.send, label))
-            self._runs[label] = _Forwarded(run_folder, outgoing)
-        run = self._runs[label]
+            run = self._runs[label] = _Forwarded(run_folder, outgoing)
         known, run.outgoing.about = run.outgoing.segments, about
         if not known.keys() >= segments.keys():
             run.outgoing.greet_anew()  # a receiver takes only the segments that it was told of
@@ -95,13 +105,20 @@ class Forwarder:
             self._receive()
         for run in active:
             outgoing = run.outgoing
-            is_over = outgoing.read_failure or (outgoing.round and not outgoing.missing)
-            if is_over and not outgoing.about.is_live and run.folder in self:
+            if run.folder not in self:
+                continue
+            if outgoing.read_failure:
+                self._rest(run, outgoing.read_failure)
+            elif outgoing.round and not outgoing.missing and not outgoing.about.is_live:
                 self.drop(run.folder)
-                self._done(run.folder, outgoing.read_failure)
+                self._done(run.folder)
 
     def close(self) -> None:
         self.dialer.close()
+
+    def _rest(self, run: _Forwarded, cause: str) -> None:
+        run.resting_until = time.monotonic() + _RETRY_SECONDS
+        self._failed(run.folder, cause)
 
     def _active(self) -> list[_Forwarded]:
         now = time.monotonic()
@@ -138,5 +155,4 @@ class Forwarder:
             elif run is not None and message is not None:
                 run.outgoing.hear(message)
                 if isinstance(message, messages.Refused):
-                    run.resting_until = time.monotonic() + _RETRY_SECONDS
-                    self._refused(run.folder, message.reason)
+                    self._rest(run, f"{self._address} cannot take it: {message.reason}")

@@ -1,14 +1,18 @@
 """The listening end of a link or of workers' reports. Over TCP it lets in one key alone."""
 
+import contextlib
 import errno
 import hmac
 import socket
+import time
+from collections import deque
 from dataclasses import replace
 
 import zmq
 from zmq.utils import z85
 
 from rollscope.errors import LinkError, reason
+from rollscope.link import descriptors
 from rollscope.link.address import Address, Ipc, Tcp
 from rollscope.link.messages import MAX_FRAME
 from rollscope.link.monitor import NOBLOCK, READABLE, Monitor
@@ -16,6 +20,11 @@ from rollscope.link.socket_file import SocketFile, in_use
 from rollscope.link.waker import Waker
 
 _TURNED_AWAY = int(zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_AUTH)
+_ACCEPTED = int(zmq.EVENT_ACCEPTED)
+_SETTLED = int(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL) | _TURNED_AWAY
+_HANDSHAKE_SECONDS = 10
+_MOST_HANDSHAKES = 512
+_SHUT_SECONDS = 1.0
 
 
 class Listener:
@@ -25,20 +34,24 @@ class Listener:
     """
 
     def __init__(self, address: Address) -> None:
+        descriptors.check_spare()
         self.addresses: list[Address] = []  # with their real ports
         self.turned_away = 0  # connections without the key
         self._file: SocketFile | None = None
         self._admitted: bytes | None = None  # the public key that may connect
+        self._port = ""  # its endpoint
+        self._shut_until: float | None = None
+        self._handshakes: deque[float] = deque()  # when those that are under way began
         self._waker = Waker()
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
         # This is also what a stranger can make us hold, for each connection, until it is refused.
         self._socket.maxmsgsize = MAX_FRAME
-        self._socket.handshake_ivl = 10_000
+        self._socket.handshake_ivl = _HANDSHAKE_SECONDS * 1000
         self._socket.rcvhwm = 64  # for each peer; beyond it, the peer waits
         # Or the connections of hosts that vanished would stay for good.
         self._socket.tcp_keepalive, self._socket.tcp_keepalive_idle = 1, 60
-        self._monitor = Monitor(self._socket, _TURNED_AWAY)
+        self._monitor = Monitor(self._socket, _ACCEPTED | _SETTLED)
         # With no socket at this name, ZeroMQ would let in a client with any key.
         self._doorkeeper = self._context.socket(zmq.REP)
         self._doorkeeper.bind("inproc://zeromq.zap.01")
@@ -66,6 +79,8 @@ class Listener:
         """Until a message comes or `wake` is called. Peers are let in only during this call."""
         waker = self._waker.fileno()
         watched = (self._socket, self._doorkeeper, self._monitor.socket, waker)
+        if self._shut_until is not None:
+            seconds = self._reopen(self._shut_until)
         timeout = -1 if seconds is None else int(seconds * 1000)
         ready: dict[object, int] = dict(zmq.zmq_poll([(w, READABLE) for w in watched], timeout))
         if waker in ready:
@@ -73,7 +88,7 @@ class Listener:
         if self._doorkeeper in ready:
             self._keep_door()
         if self._monitor.socket in ready:
-            self.turned_away += sum(1 for _ in self._monitor.events())
+            self._count_handshakes()
 
     def receive(self) -> list[bytes] | None:
         """A message's frames, after one that names its sender."""
@@ -110,8 +125,38 @@ class Listener:
         is_literal = address.is_everywhere or address.is_ipv6
         host = address.host if is_literal else socket.gethostbyname(address.host)
         self._socket.bind(f"tcp://{host}:{address.port or '*'}")
-        port = self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2]
-        return replace(address, port=int(port))
+        self._port = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        return replace(address, port=int(self._port.rpartition(":")[2]))
+
+    def _count_handshakes(self) -> None:
+        """Shut the port for a moment if strangers' connections are using up the descriptors.
+
+        That cuts all of its connections. Those with the key come back, and lose nothing.
+        """
+        handshakes, now = self._handshakes, time.monotonic()
+        while handshakes and handshakes[0] < now - _HANDSHAKE_SECONDS:
+            handshakes.popleft()
+        for event, endpoint in self._monitor.events():
+            self.turned_away += bool(event & _TURNED_AWAY)
+            if not endpoint.startswith(b"tcp") or self._shut_until is not None:
+                continue
+            if event == _ACCEPTED:
+                handshakes.append(now)
+            elif handshakes:
+                handshakes.pop()
+            if len(handshakes) > min(descriptors.limit() // 4, _MOST_HANDSHAKES):
+                self._socket.unbind(self._port)
+                self._shut_until = now + _SHUT_SECONDS
+                self.turned_away += len(handshakes)
+                handshakes.clear()
+
+    def _reopen(self, due: float) -> float:
+        """Returns how long to wait at most."""
+        if time.monotonic() >= due:
+            with contextlib.suppress(zmq.ZMQError):  # taken meanwhile, so try again
+                self._socket.bind(self._port)
+                self._shut_until = None
+        return _SHUT_SECONDS / 4
 
     def _keep_door(self) -> None:
         """Answer ZeroMQ's questions whether to let a peer in (ZAP, its RFC 27)."""

@@ -1,5 +1,6 @@
 """What ZeroMQ tells of a socket's connections."""
 
+import itertools
 import struct
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ import zmq
 READABLE, WRITABLE, NOBLOCK = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK)
 
 Socket = zmq.Socket[bytes]
+_numbers = itertools.count()
 
 
 class Monitor:
@@ -16,11 +18,15 @@ class Monitor:
 
     def __init__(self, watched: Socket, events: int) -> None:
         self._watched = watched
-        address = f"inproc://monitor-{watched.underlying}"
+        address = f"inproc://monitor-{next(_numbers)}"
         self.socket: Socket = watched.context.socket(zmq.PAIR)
         # ZeroMQ's I/O thread blocks, with every connection on it, on an event that nobody takes.
         self.socket.rcvhwm = 0
-        watched.monitor(address, events)
+        try:
+            watched.monitor(address, events)
+        except zmq.ZMQError:
+            self.socket.close()
+            raise
         self.socket.connect(address)
 
     def events(self) -> Iterator[tuple[int, bytes]]:

@@ -57,7 +57,7 @@ class Outgoing:
         self.about, self.segments = about, segments
         self.round = 0  # none until a receiver answers
         self.hello_due = 0.0
-        self.read_failure = ""
+        self.read_failure = ""  # in the last `send_chunks`
         self._send = send
 
     @property
@@ -93,7 +93,7 @@ class Outgoing:
 
     def send_chunks(self, room: int) -> int:
         """Send until `room` bytes are used up, and return how many were sent."""
-        count = 0
+        count, self.read_failure = 0, ""
         for index, segment in self.segments.items():
             while self.round and count < room and segment.sent < segment.size:
                 if not (data := self._read(segment)):

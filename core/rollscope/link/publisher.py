@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import threading
 import time
 from collections.abc import Callable
@@ -66,7 +67,8 @@ class Publisher:
         self._send_due = 0.0
         self._flushes: list[_Flush] = []
         self._asked_about = 0  # the size that a flush has last asked the receiver about
-        self._closing = self._has_ended = self._has_been_answered = False
+        self._closing = self._has_ended = False
+        self._has_remote_receiver = False  # that has answered
         self._waker = Waker()
         self._thread = threading.Thread(target=self._run, name="rollscope link", daemon=True)
         self._thread.start()
@@ -77,11 +79,7 @@ class Publisher:
         A remote receiver that has answered before may be behind a link that is down for a while.
         So it is waited for, if the deadline is later than an exit's.
         """
-        is_patient = (
-            isinstance(self._address, Tcp)
-            and self._has_been_answered
-            and deadline > time.monotonic() + _HURRIED_SECONDS
-        )
+        is_patient = self._has_remote_receiver and deadline > time.monotonic() + _HURRIED_SECONDS
         flush = _Flush(self._writer.pack(), is_patient)
         flush.over.acquire()
         self._flushes.append(flush)
@@ -90,10 +88,17 @@ class Publisher:
             flush.over.acquire(timeout=max(deadline - time.monotonic(), 0))
 
     def close(self, deadline: float) -> None:
+        size = self._writer.pack()
         self.flush(deadline)
         self._closing = True
         self._waker.wake()
         self._thread.join(0.2)  # it may be stuck in looking up a host's name
+        if self._has_remote_receiver and self._current.received < size:
+            self._notices.warn(
+                "unsent",
+                f"{self._address} has not got the end of this run; when it is in reach, run: "
+                f"rollscope send {shlex.quote(str(self._writer.path.parent))}",
+            )
 
     def _run(self) -> None:
         try:
@@ -156,7 +161,7 @@ class Publisher:
                     self._obey(message)
             elif message is not None:
                 self._outgoing.hear(message)
-                self._has_been_answered = True
+                self._has_remote_receiver = isinstance(self._address, Tcp)
                 if isinstance(message, messages.Refused):
                     self._tell("refused", f"{self._address} cannot take it: {message.reason}")
                     is_refused = True

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rollscope.errors import LinkError, reason
-from rollscope.link import messages
+from rollscope.link import descriptors, messages
 from rollscope.link.address import Address, Ipc, find_address, named_url, own_port
 from rollscope.link.keys import key_file
 from rollscope.link.listener import Listener
@@ -97,6 +97,7 @@ class Receiver:
         self._commands: deque[Command] = deque(maxlen=4096)
         self._closing = False
         address = find_address(url)
+        descriptors.raise_limit()
         self._listener = Listener(address)
         self._awaits_tunnel = named_url(url) is None and isinstance(address, Ipc)
         self._tunnel_due = 0.0
@@ -130,10 +131,13 @@ class Receiver:
         if not self._closing:
             self._closing = True
             self._listener.wake()
-            self._thread.join()
-            self._listener.close()
+            self._thread.join(timeout=5)  # it may be stuck on a file system that has gone
 
     def _run(self) -> None:
+        with contextlib.closing(self._listener):
+            self._receive()
+
+    def _receive(self) -> None:
         while not self._closing:
             self._listener.wait(_TUNNEL_SECONDS if self._awaits_tunnel else None)
             self._open_tunnel_end()

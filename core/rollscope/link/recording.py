@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rollscope.errors import LinkError
-from rollscope.link import copies
 from rollscope.link.address import Address, Tcp, parse
+from rollscope.link.copies import Copies
 from rollscope.link.messages import Hello
 from rollscope.link.receiver import Receiver, Replica
 from rollscope.link.relay import Relay
@@ -25,7 +25,7 @@ class Recording:
         announce: Callable[[str, Path], None],
         report: Callable[[str], None],
     ) -> None:
-        self._folder, self._announce = folder, announce
+        self._copies, self._announce = Copies(folder), announce
         self._announced: set[Path] = set()
         self.relayed_to = parse(relay) if relay else None
         self._relay = Relay(self.relayed_to, folder, report) if self.relayed_to else None
@@ -47,7 +47,7 @@ class Recording:
             self._relay.close()
 
     def _attach(self, hello: Hello) -> Replica:
-        copy = copies.copy_for(self._folder, hello)
+        copy = self._copies.of(hello)
         if copy.folder not in self._announced:
             self._announced.add(copy.folder)
             self._announce(hello.name, copy.folder)

@@ -37,7 +37,7 @@ class Relay:
 
     def start(self, obey: Callable[[Command], None]) -> None:
         """`obey` is given the far end's commands."""
-        self._forwarder = Forwarder(self._address, self._done, self._refused, obey)
+        self._forwarder = Forwarder(self._address, self._done, self._failed, obey)
         self._thread = threading.Thread(target=self._run, name="rollscope relay", daemon=True)
         self._thread.start()
 
@@ -82,15 +82,15 @@ class Relay:
             }
             self._forwarder.offer(run_folder, hello, segments, is_heard=hello.is_live)
 
-    def _done(self, run_folder: Path, problem: str) -> None:
-        if problem:
-            self._report(f"cannot relay {run_folder}: {problem}")
-        else:
-            with contextlib.suppress(OSError):
-                (run_folder / _MARKER).unlink()
+    def _done(self, run_folder: Path) -> None:
+        with contextlib.suppress(OSError):
+            (run_folder / _MARKER).unlink()
 
-    def _refused(self, run_folder: Path, cause: str) -> None:
-        self._report(f"{self._address} cannot take {run_folder} for now: {cause}")
+    def _failed(self, run_folder: Path, cause: str) -> None:
+        self._report(f"cannot relay {run_folder} for now: {cause}")
+        with contextlib.suppress(OSError):
+            if not run_folder.exists():
+                self._forwarder.drop(run_folder)
 
 
 class _Relayed:

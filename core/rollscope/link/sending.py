@@ -37,11 +37,11 @@ def send_runs(
     """
     outcomes: dict[Path, str] = {}
 
-    def refused(run_folder: Path, cause: str) -> None:
-        outcomes[run_folder] = f"{address} cannot take it: {cause}"
+    def failed(run_folder: Path, cause: str) -> None:
+        outcomes[run_folder] = cause
         forwarder.drop(run_folder)
 
-    with closing(Forwarder(address, outcomes.__setitem__, refused)) as forwarder:
+    with closing(Forwarder(address, lambda done: None, failed)) as forwarder:
         for run_folder in folders:
             outcomes[run_folder] = offer_folder(forwarder, run_folder)
         total = least = forwarder.missing

@@ -15,10 +15,7 @@ from rollscope.link.address import Address, Ipc
 
 def in_use(address: Address) -> LinkError:
     other = "another receiver" if isinstance(address, Ipc) else "another receiver or program"
-    return LinkError(
-        f"{other} is already listening at {address}; close it, or choose another address with "
-        "--listen"
-    )
+    return LinkError(f"{other} is already listening at {address}; close it, or use another address")
 
 
 class SocketFile:

@@ -6,6 +6,7 @@ from rollscope.link.messages import CHUNK
 from rollscope.run.roster import Vitals
 from rollscope.stats.report import Part
 
+FAREWELL = b"farewell"  # in place of a receipt, from a run that waits for last reports
 _encode = msgspec.msgpack.Encoder().encode
 
 

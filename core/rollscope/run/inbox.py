@@ -1,5 +1,6 @@
 """The run's end of its workers' reports."""
 
+import contextlib
 import os
 import threading
 import time
@@ -11,19 +12,19 @@ from rollscope.errors import LinkError
 from rollscope.link.address import (
     LOOPBACK,
     Address,
-    Ipc,
     Tcp,
     has_unix_sockets,
     parse,
-    private_folder,
+    private_socket,
 )
 from rollscope.link.keys import Key
 from rollscope.link.listener import Listener
 from rollscope.notices import Notices
-from rollscope.run.envelope import Envelope
+from rollscope.run.courier import REPORT_SECONDS
+from rollscope.run.envelope import FAREWELL, Envelope
 from rollscope.run.roster import Roster
 from rollscope.run.route import Route, host_addresses, this_place, ways_to
-from rollscope.run.worker import REPORT_SECONDS, Worker, close_workers_here, worker_for
+from rollscope.run.worker import Worker, close_workers_here, worker_for
 from rollscope.stats.logger import MetricsLogger
 from rollscope.stats.metric import COUNTER, TIMER
 from rollscope.stats.report import Report
@@ -46,8 +47,9 @@ class Inbox:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._listeners: dict[Listener, threading.Thread] = {}
-        self._open: dict[str, set[str]] = {}  # by name, the sources that have not closed
-        self._unheard: set[str] = set()
+        self._open: dict[str, tuple[Listener, bytes]] = {}  # sources, with their connections
+        self._is_heard: dict[str, bool] = {}  # for each name that has a handle
+        self._is_ending = False
         self._closing = not listen
         self._has_tried_network = False
         self._route = Route(life, this_place(), None)
@@ -56,28 +58,29 @@ class Inbox:
             self._notices.misuse("listen", ValueError(problem))
             return
         try:
-            self._route = replace(self._route, near=self._listen(self._near_address()))
+            self._route = replace(self._route, near=self._listen_near())
         except LinkError as error:
             self._notices.warn("listen", f"workers on this host cannot report to this run: {error}")
 
     def worker(self, name: str) -> Worker:
-        if name not in self._open:
-            self._unheard.add(name)
+        self._is_heard.setdefault(name, False)
         worker = worker_for(self._route, name)
         worker._route_from_afar = self._route_from_afar
         return worker
 
     def close(self, deadline: float) -> None:
-        """Close this process's workers, give the others time for one more report, and stop."""
+        """Close this process's workers, give the others time for a last report, and stop."""
         close_workers_here(self._route.life, deadline)
-        now = time.monotonic()
+        now, listeners = time.monotonic(), list(self._listeners.items())
         until = now + min(REPORT_SECONDS + 0.1, (deadline - now) / 2)
+        self._is_ending = True
+        for listener, _ in listeners:
+            listener.wake()
         while not self._closing and time.monotonic() < until:
-            if not self._unheard and not any(list(self._open.values())):
+            if not self._open and all(list(self._is_heard.values())):
                 break
             time.sleep(0.01)
         self._closing = True
-        listeners = list(self._listeners.items())
         for listener, _ in listeners:
             listener.wake()
         deadline = time.monotonic() + 0.5
@@ -99,10 +102,11 @@ class Inbox:
                     self._notices.warn("network", problem)
         return self._route
 
-    def _near_address(self) -> Address:
+    def _listen_near(self) -> Address:
         if has_unix_sockets():
-            return Ipc(private_folder() / f"run-{self._route.life}")
-        return Tcp(LOOPBACK, 0, self._key)
+            with contextlib.suppress(LinkError):  # /tmp may be read-only, or the folder another's
+                return self._listen(private_socket(f"run-{self._route.life}"))
+        return self._listen(Tcp(LOOPBACK, 0, self._key))
 
     def _far_address(self) -> Tcp:
         if not (url := os.environ.get("ROLLSCOPE_WORKER_URL")):
@@ -124,12 +128,15 @@ class Inbox:
             while not self._closing:
                 listener.wait()
                 self._take_waiting(listener)
+                for own, sender in set(self._open.copy().values()) if self._is_ending else ():
+                    if own is listener:
+                        listener.send(sender, FAREWELL)
             self._take_waiting(listener)
         finally:
             listener.close()
 
     def _take_waiting(self, listener: Listener) -> None:
-        reports, receipts = [], []
+        reports, receipts, closed = [], [], set()
         for _ in range(_MOST_IN_A_TURN):
             if not (frames := listener.receive()):
                 break
@@ -144,13 +151,16 @@ class Inbox:
             if envelope.parts:
                 reports.append(_with_own_share(envelope))
             receipts.append((frames[0], envelope.receipt))
-            sources = self._open.setdefault(envelope.worker, set())
-            (sources.discard if envelope.is_last else sources.add)(envelope.source)
-            self._unheard.discard(envelope.worker)
+            self._open[envelope.source] = listener, frames[0]
+            self._is_heard[envelope.worker] = True
+            if envelope.is_last:
+                closed.add(envelope.source)
         if reports:
             self._run.merge(*reports)
         for sender, receipt in receipts:
             listener.send(sender, receipt)
+        for source in closed:
+            self._open.pop(source, None)
 
 
 def _with_own_share(envelope: Envelope) -> Report:

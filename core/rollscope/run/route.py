@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rollscope.link.address import LOOPBACK, Address, Ipc, Tcp, has_unix_sockets
+from rollscope.link.address import LOOPBACK, Address, Tcp
 
 _MOST_ADDRESSES = 8
 
@@ -24,11 +24,9 @@ class Route:
 
     def addresses(self) -> list[Address]:
         """Those to try from this process."""
-        if self.near is not None and self.place == this_place():
-            return [self.near]
-        # A container may well share the socket's folder and nothing else.
-        is_possible = isinstance(self.near, Ipc) and has_unix_sockets()
-        return [*self.far, self.near] if self.near and is_possible else [*self.far]
+        if self.near is None or (self.far and self.place != this_place()):
+            return [*self.far]
+        return [self.near]
 
 
 def this_place() -> str:

@@ -57,6 +57,8 @@ class _LiveRun:
             try:
                 self._copy.write(segment, offset, data)
             except OSError as error:
+                if not self._is_live:
+                    raise  # its sender would take it for delivered, and can try again
                 self._copy = None
                 self._session.report(_no_copy(self._run.name, error))
 
@@ -75,7 +77,7 @@ class LiveFeed:
 
     def __init__(self, session: Session, url: str | None, copies_in: Path) -> None:
         self._session = session
-        self._copies_in = copies_in
+        self._copies = copies.Copies(copies_in)
         self._closing = threading.Event()
         self._pace = _Pace()
         self.receiver: Receiver | None = None
@@ -99,9 +101,11 @@ class LiveFeed:
         source, copy = copies.original_folder(hello), None
         if source is None:
             try:
-                copy = copies.copy_for(self._copies_in, hello)
+                copy = self._copies.of(hello)
                 source = copy.folder
             except OSError as error:
+                if not hello.is_live:
+                    raise  # its sender would take it for delivered, and can try again
                 self._session.report(_no_copy(hello.name, error))
         known = self._session.find(hello.uid)
         if isinstance(known, JournalRun) and hello.agrees_with(known.lives()):
