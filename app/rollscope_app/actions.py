@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable
 
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtWidgets import QMenu, QPushButton, QStyle, QStyleOptionButton, QWidget
 
 from rollscope_app.plain import menu_text
 
@@ -104,3 +105,13 @@ class MenuButton(QPushButton):
 
     def setText(self, text: str) -> None:
         super().setText(menu_text(text, self._most))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option = QStyleOptionButton()
+        self.initStyleOption(option)
+        if (lacking := self.sizeHint().width() - self.width()) > 0:  # Qt would cut off both ends
+            metrics, flags = self.fontMetrics(), Qt.TextFlag.TextShowMnemonic
+            room = metrics.size(flags, option.text).width() - lacking
+            option.text = metrics.elidedText(option.text, Qt.TextElideMode.ElideMiddle, room, flags)
+        with QPainter(self) as painter:
+            self.style().drawControl(QStyle.ControlElement.CE_PushButton, option, painter, self)

@@ -147,3 +147,12 @@ def test_groups_that_share_a_colour_get_dashes_in_a_figure():
         2,
         2,
     ]  # with the legend's
+
+
+def test_the_command_marks_alerts_unless_told_not_to():
+    with rollscope.init() as run:
+        for step, value in enumerate((1.0, float("nan"), 2.0)):
+            run.log({"y": value}, step=step)
+    for options, is_marked in (((), True), (("--no-marks",), False)):
+        assert export("runs", "-o", "y.svg", *options).exit_code == 0
+        assert ("Non-finite values" in texts("y.svg")) == is_marked

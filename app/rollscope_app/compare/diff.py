@@ -84,7 +84,7 @@ class Diff(Card):
 
     def _fit(self) -> None:
         if sides := len(self.sheet.texts.heads[1:]):
-            first = max(self.sheet.fitting_width(0), _LEAST_WIDTH)
+            first = max(min(self.sheet.fitting_width(0), self.width() * 2 // 5), _LEAST_WIDTH)
             self.sheet.setColumnWidth(0, first)
             for at in range(1, sides + 1):
                 self.sheet.setColumnWidth(

@@ -84,7 +84,8 @@ class _Painter(QStyledItemDelegate):
         line.translate(0, 19)
         note = "note" if view.style(own.key).note else ""
         taken = write(note, line, theme.accent, title=False, right=True)
-        write(detail_of(own.runs, view), line.adjusted(0, 0, -taken, 0), theme.muted, title=False)
+        line.adjust(0, 0, -taken - 8 * bool(note), 0)
+        write(detail_of(own.runs, view), line, theme.muted, title=False)
         painter.restore()
 
 

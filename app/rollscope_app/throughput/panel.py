@@ -41,6 +41,8 @@ class ThroughputPanel(RunPanel[Overview]):
         self._placed: object = None
         self._charts = holder(row(self.rates, self.worker_rates, spacing=10))
         self._charts.setMinimumHeight(165)
+        for chart in (self.rates, self.worker_rates):  # halves, whatever their titles
+            chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         for part in (self._charts, self._table_card):  # they share what is left, down to a minimum
             part.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self._page.addLayout(self._tiles)

@@ -17,7 +17,7 @@ _MOST_RECENT = 10
 class Settings:
     """The file is read at each use, since other windows share it. What it garbles is defaulted.
 
-    It is JSON and not QSettings, because PySide unpickles what it finds in those.
+    It is JSON and not QSettings, because PySide takes some values in those for pickles.
     """
 
     def __init__(self) -> None:
