@@ -33,6 +33,10 @@ def test_hostile_rows_and_records_cost_only_themselves(read_apart):
 
     kept = {
         "long row.csv": (table("," * long), "long row.csv:3: a row has 16,777,216 characters"),
+        "cells.csv": (
+            table("ab," * 5_000_000),
+            "cells.csv:3: this line was left out: it holds over",
+        ),
         "spaces.csv": (table("1,\t" + "\t" * 500_000 + "x"), "is not a number"),
         "long line.jsonl": (lines(" " * long), "long line.jsonl:2: a row has 16,777,216"),
         "deep.jsonl": (lines(DEEP), "deep.jsonl:2: this line was left out: it is nested over 100"),
@@ -51,6 +55,7 @@ def test_hostile_rows_and_records_cost_only_themselves(read_apart):
     }
     refused = {
         "wide.csv": ("a," * 60_000 + "a\n" + "1," * 60_000 + "1\n", "60,001 columns"),
+        "names.csv": ("ab," * 5_000_000 + "\n1,1\n", "names.csv:1: this line was left out"),
         "one line.csv": ("x" * long, "a row has 16,777,216 characters at most"),
         "deep array.json": (DEEP + "]\n", "nested over 100"),
     }
@@ -83,6 +88,12 @@ def test_a_json_array_past_its_limit_is_told_the_way_out(monkeypatch):
     monkeypatch.setattr("rollscope.importers.tail._CHUNK", 64)
     with pytest.raises(LoadError, match="100 characters at most; save it with one row to a line"):
         opened(write(Path("a.json"), json.dumps([{"y": step} for step in range(50)])))
+
+
+def test_a_fault_in_every_column_is_no_flood():
+    names = "".join(f",c{number}" for number in range(150))
+    session = opened(write(Path("a.csv"), f"step{names}\n1{',1' * 150}\n2{',x' * 150}\n"))
+    assert session.problems[100:] == [f"{Path.cwd()}/a.csv: and 50 more kinds of fault"]
 
 
 def test_many_columns_of_one_name_all_open():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.arrays import Floats
 from rollscope.importers.rows import Rows
 
@@ -60,7 +61,7 @@ class Clock(NamedTuple):
 
 def bare(name: str) -> str:
     """Without letter case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", name[: limits.KEY_CHARACTERS].casefold())
 
 
 def is_step_name(name: str) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain, compress
 
 import numpy as np
 
+from rollscope import limits
 from rollscope.importers import cells, columns, configs, header
 from rollscope.importers.rows import Column, Rows
 from rollscope.importers.table_format import NotATable, TableFormat
@@ -34,10 +35,12 @@ class Delimited(TableFormat):
 
     def take(self, text: str) -> tuple[Rows | None, str]:
         lines = [f"{line}\n" for line in text.split("\n")[:-1]]
+        if max(map(len, lines), default=0) > limits.VALUES:
+            lines = [self._within_limit(line, at) for at, line in enumerate(lines, self.line)]
         if not self._header:
             found = self._find_header(lines)
             if found is None:
-                return None, text
+                return None, "".join(lines)
             lines = lines[found.lines :]
             self.line += found.lines
         if len(text) >= _BULK and (rows := self._in_bulk(lines)) is not None:
@@ -59,6 +62,8 @@ class Delimited(TableFormat):
         return self._rows(table, numbers) if table else None, "".join(lines[taken:])
 
     def take_last(self, text: str) -> Rows | None:
+        if self._within_limit(text, self.line) is not text:
+            return Rows(np.empty(0, np.int64))
         if not self._header:  # the file's only row
             lines = [f"{line}\n" for line in text.split("\n")]
             return self.take(f"{text}\n")[0] if header.find(lines[:_TITLE_LINES]) else None
@@ -76,6 +81,15 @@ class Delimited(TableFormat):
         rows, _ = self.take(f"{text}\n")
         self.line = line  # its line end may still come
         return rows or Rows(np.empty(0, np.int64))
+
+    def _within_limit(self, line: str, number: int) -> str:
+        """An empty line in place of one that would be split into too many cells."""
+        separators = self._separator if self._header else header.SEPARATORS
+        if max(map(line.count, separators)) <= limits.VALUES:
+            return line
+        cause = f"this line was left out: it holds over {limits.VALUES:,} values"
+        self.faults.add("limit", number, cause)
+        return "\n"
 
     def _find_header(self, lines: list[str]) -> header.Header | None:
         top = lines[:_TITLE_LINES]

@@ -10,7 +10,7 @@ from rollscope import limits
 from rollscope.importers import cells, columns
 from rollscope.text import distinct
 
-_SEPARATORS = ",;\t| "
+SEPARATORS = ",;\t| "
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _ROWS_OF_NUMBERS = 8  # enough to tell which separator is right
 _MOST_CELLS = 3 * limits.COLUMNS  # that are looked at for each separator
@@ -47,7 +47,7 @@ def names(header: list[str]) -> list[str]:
 def find(lines: list[str]) -> Header | None:
     """The header under which most cells are numbers. Raises OverLimit for too many columns."""
     hint = _EXCEL_HINT.fullmatch(lines[0].strip("\n")) if lines else None
-    separators = hint[1] if hint and hint[1] in _SEPARATORS else _SEPARATORS
+    separators = hint[1] if hint and hint[1] in SEPARATORS else SEPARATORS
     best, most, widest = None, 0.0, 0
     for separator in separators:
         # Spaces part columns only where nothing else does: they also follow commas.

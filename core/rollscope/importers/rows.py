@@ -8,6 +8,8 @@ import numpy as np
 
 from rollscope.arrays import Floats, Ints
 
+_MOST_NAMED = 100
+
 
 class Column(NamedTuple):
     """Only the cells that hold a number, which may be NaN."""
@@ -76,11 +78,14 @@ class Faults:
 
     def described(self, path: object, unless: Sequence[object] = ()) -> list[str]:
         skipped = set(unless)
-        return [
+        found = [
             f"{path}:{line}: {text}" + (f" (and {count - 1:,} more like it)" if count > 1 else "")
             for kind, (line, text, count) in self.found.copy().items()  # another thread adds
             if kind not in skipped
         ]
+        if len(found) > _MOST_NAMED:
+            found[_MOST_NAMED:] = [f"{path}: and {len(found) - _MOST_NAMED:,} more kinds of fault"]
+        return found
 
 
 def quoted(cell: str) -> str:

@@ -87,7 +87,7 @@ class TextFile:
         if form is None:
             return [f"{path}: {NO_TABLE if self._waiting.strip() else 'the file is empty'}"]
         if isinstance(form, Delimited) and not form.has_header:
-            return [f"{path}: {NO_TABLE}"] if form.start_time is None else []
+            return [*found, f"{path}: {NO_TABLE}"] if form.start_time is None else found
         if (rest := self._waiting.strip()) and rest != "```":
             lines = rest.count("\n") + 1
             cause = (
