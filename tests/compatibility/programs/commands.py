@@ -85,9 +85,10 @@ assert int(group["seeds"]) == 3
 command(
     *("export", "runs", "-o", "figure.svg", "-m", "return", "--smoothing", "0.5", "--log-x"),
     *("--log-y", "--x-range", "1:", "--y-range", "1:500", "--ignore-outliers"),
-    *("--reference", "475 solved", "--title", "A title"),
+    *("--reference", "475 solved", "--title", "A title", "--no-marks"),
 )
-assert all(text in Path("figure.svg").read_text() for text in ("A title", "solved"))
+figure = Path("figure.svg").read_text(encoding="utf-8")
+assert ("A title" in figure, "solved" in figure) == (True, True)
 command("export", "runs", "-o", "figure.pdf", "-m", "ages", "--kind", "percentiles")
 assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
 command(
