@@ -66,11 +66,6 @@ def safe_lines(text: str) -> str:
     return "\n".join(map(one_line, text.split("\n")))
 
 
-def valid_text(text: str) -> str:
-    """Without the lone surrogates that JSON escapes and file names can bring."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def csv_text(text: str) -> str:
     """On one line, and with a quote in front of what a spreadsheet would take for a formula."""
     return _FORMULA.sub("'", one_line(text))

@@ -10,7 +10,7 @@ import msgspec
 
 from rollscope import decoding, limits
 from rollscope.importers.tail import head
-from rollscope.text import valid_text
+from rollscope.stats.values import storable
 
 # Tune, ML-Agents, Lightning, Spinning Up, and common habits.
 NAMES = (
@@ -59,12 +59,12 @@ def fault_of(config: dict[str, Any]) -> str:
 def plain(value: Any) -> Any:
     """With text in place of whatever a session file cannot hold."""
     if isinstance(value, dict):
-        return {valid_text(str(name)): plain(item) for name, item in value.items()}
+        return {storable(str(name)): plain(item) for name, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
     if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63):
         return value
-    return valid_text(str(value))
+    return storable(str(value))
 
 
 def from_text(tag: str, text: str) -> dict[str, Any]:

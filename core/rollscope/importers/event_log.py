@@ -12,7 +12,7 @@ from rollscope.importers.event_file import Batch, EventFile, opening_time
 from rollscope.importers.log import Log, to_micros
 from rollscope.importers.tail import Advance, Rewritten
 from rollscope.session.run import Attached, Event
-from rollscope.text import valid_text
+from rollscope.stats.values import storable
 
 
 class EventLog(Log):
@@ -110,7 +110,7 @@ class EventLog(Log):
         if steps:
             self._resumed.add(segment)
             step, time = int(np.sort(steps)[(len(steps) - 1) // 2]), _micros(file.first_time) / 1e6
-            name = valid_text(file.tail.path.name)
+            name = storable(file.tail.path.name)
             self.events.append(Event("resume", step, time, "", name, None, segment))
 
 

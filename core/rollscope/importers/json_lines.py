@@ -15,7 +15,7 @@ from rollscope.importers.rows import Column, Rows
 from rollscope.importers.table_format import TableFormat
 from rollscope.limits import OverLimit
 from rollscope.session.key_quota import KeyQuota
-from rollscope.text import valid_text
+from rollscope.stats.values import storable
 
 _LAST_COMMA = re.compile(r",\s*(?=[}\]]\s*$)")
 _REMARKS = ("//", "#", "```")
@@ -113,7 +113,7 @@ class JsonLines(TableFormat):
             rows.keys = ["/".join(map(_as_text, own)) for own in parts]
         labels = columns.labels_among(found)
         for raw_name, (places, values) in found.items():
-            name = valid_text(raw_name)
+            name = storable(raw_name)
             if raw_name in labels:
                 self.names[name] = False
             else:
@@ -153,4 +153,4 @@ def _as_text(value: Any) -> str:
         return "[…]" if value else ""
     if isinstance(value, int) and value.bit_length() > 1023:
         return str(math.inf if value > 0 else -math.inf)
-    return valid_text(str(value))
+    return storable(str(value))

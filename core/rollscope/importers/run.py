@@ -19,7 +19,8 @@ from rollscope.journal.records import KeyInfo, believed_seconds
 from rollscope.session.key_quota import KeyQuota
 from rollscope.session.run import Event, LoadedRun
 from rollscope.session.series import NO_TIME, Track
-from rollscope.text import listed, valid_text
+from rollscope.stats.values import storable
+from rollscope.text import listed
 
 _QUIET_SECONDS = 60.0, 900.0  # the least and most silence after which a run counts as over
 _NAMED = 500  # of the things that were not read
@@ -33,7 +34,7 @@ class ImportedRun(LoadedRun):
     """`wanted_step` names the column to use as the step in the tables that have it."""
 
     def __init__(self, found: search.Found, wanted_step: str | None, uid: str = "") -> None:
-        super().__init__(uid or _uid(found), valid_text(found.name), found.source)
+        super().__init__(uid or _uid(found), storable(found.name), found.source)
         self.id = self.name
         self.found, self.wanted_step = found, wanted_step
         self._reading = threading.Lock()
@@ -69,7 +70,7 @@ class ImportedRun(LoadedRun):
         found += self._quota.problems(self.source)
         if self._config_fault:
             found.append(f"{self.source}: its config was left out: {self._config_fault}")
-        return list(map(valid_text, found + self._config_problems))
+        return list(map(storable, found + self._config_problems))
 
     @property
     def is_recognised(self) -> bool:
@@ -121,7 +122,7 @@ class ImportedRun(LoadedRun):
         is_alone = path == self.source
         if search.is_event_name(path.name) or (is_alone and begins_with_record(head(path, 12))):
             return "events" if is_alone or path.parent == self.source else "hparams"
-        name = valid_text(path.name)
+        name = storable(path.name)
         if name.lower().endswith("monitor.csv"):  # numbered, for the environments of one run
             return re.sub(r"[0-9]+[._-]*", "", name)
         return name

@@ -21,7 +21,7 @@ from rollscope.session.contents import BlockEntry, Contents, RunEntry
 from rollscope.session.row_groups import WHOLE, RowGroups
 from rollscope.session.run import LoadedRun
 from rollscope.session.saved_run import UNREADABLE, SavedRun
-from rollscope.text import valid_text
+from rollscope.stats.values import storable
 
 VERSION = 1
 _ROW_GROUP = 1 << 17
@@ -102,7 +102,7 @@ def _parquet_writer(file: Any) -> pq.ParquetWriter:
 
 def _run_entry(run: LoadedRun) -> RunEntry:
     # A folder's name may be bytes that are not UTF-8, which JSON cannot hold.
-    uid, run_id, name, *problems = map(valid_text, (run.uid, run.id, run.name, *run.problems))
+    uid, run_id, name, *problems = map(storable, (run.uid, run.id, run.name, *run.problems))
     state: Any = run.state
     return RunEntry(uid, run_id, name, state, run.step, run.started, run.updated, problems)
 

@@ -12,7 +12,8 @@ from rollscope.journal.records import LAST_TIME
 from rollscope.media.item import Media
 from rollscope.session.run import Attached, Event, LoadedRun
 from rollscope.session.series import NO_TIME, Series, compact
-from rollscope.text import distinct, valid_text
+from rollscope.stats.values import storable
+from rollscope.text import distinct
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
 DETAILS = ("count", "min", "max", "std", "nonfinite")
@@ -55,7 +56,7 @@ class _EventPayload(msgspec.Struct):
 
 def unique_names(runs: Sequence[LoadedRun]) -> list[str]:
     """A name for each run that no other has: the second "ppo" is "ppo (2)"."""
-    return distinct([valid_text(run.name) for run in runs])
+    return distinct([storable(run.name) for run in runs])
 
 
 def blocks(runs: Sequence[LoadedRun]) -> list[tuple[str, int, list[Event]]]:
