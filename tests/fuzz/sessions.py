@@ -14,6 +14,8 @@ from tests.fuzz import journals
 from tests.fuzz.draws import BEGAN, KEYS
 from tests.fuzz.reading import opened, read_all
 
+_TRUE_FILE = Path(__file__).parents[1] / "compatibility/version-1.rollscope"
+
 
 def write_session(path, parts, runs, index, layout=None, **options):
     """Each part is the arrays of a row group. The columns that it lacks are null."""
@@ -112,6 +114,19 @@ def made_file(draws, path):
     write_session(path, [columns], runs, index, layout(draws), **options)
     if is_damaged:
         Path(path).write_bytes(draws.damaged(Path(path).read_bytes()))
+
+
+def footers(draws):
+    """A true file, with a wrong byte or two where it says what lies where."""
+    data = bytearray(_TRUE_FILE.read_bytes())
+    first = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    size = data.index(b"rollscope.version", first) - first
+    for _ in range(1 + draws.below(2)):
+        at = first + draws.below(size)
+        data[at] = draws.pick((draws.below(20), draws.below(256), data[at] ^ 1 << draws.below(8)))
+    Path("made.rollscope").write_bytes(data)
+    if session := opened("made.rollscope"):
+        read_all(session)
 
 
 def sessions(draws):

@@ -8,6 +8,7 @@ TARGETS = {
     "records": ("journals", 150),
     "pictures": ("journals", 200),
     "sessions": ("sessions", 100),
+    "footers": ("sessions", 200),
     "event_files": ("logs", 100),
     "tables": ("logs", 150),
     "json_lines": ("logs", 150),

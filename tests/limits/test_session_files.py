@@ -14,7 +14,7 @@ import pytest
 
 import rollscope
 from rollscope import limits
-from rollscope.session import file, row_groups, scratch, table
+from rollscope.session import file, parquet_headers, scratch, table
 from rollscope.session.run import Attached
 from rollscope.session.session import Session
 from tests.analysis.runs import MadeRun
@@ -85,6 +85,14 @@ def test_a_small_file_cannot_take_much_memory(read_apart):
     # Lists of row groups whose columns take three bytes here, and hundreds in memory.
     group = b"\x19\xfc" + varint(40_000, 3) + b"\x26\x00\x00" * 40_000 + b"\x16\x00\x16\x00\x00"
     with_footer("wide footer", b"\x49\xfc" + varint(50, 1) + group * 50 + b"\x00")
+    # pyarrow aborts the process when asked about such columns: a wrong type, a required column.
+    for name, true, false in (
+        ("wrong type", b"\x1c\x15\x04", b"\x1c\x15\x00"),
+        ("wrong levels", b"\x25\x02\x18\x05count", b"\x25\x00\x18\x05count"),
+    ):
+        data = made(name).read_bytes()
+        assert true in data
+        Path("files", f"{name}.rollscope").write_bytes(data.replace(true, false))
     os.mkfifo("files/pipe.rollscope")
 
     found = read_apart("files", megabytes=100)
@@ -98,6 +106,7 @@ def test_a_small_file_cannot_take_much_memory(read_apart):
         "deep event": "nested over 100 levels",
         "many events": "2,000,001 events",
         "wide layout": "",
+        "wrong levels": "",
     }
     refused = {
         "lying index": "its index does not match its rows",
@@ -105,6 +114,7 @@ def test_a_small_file_cannot_take_much_memory(read_apart):
         "deep layout": "nested over 100 levels",
         "large footer": "100,000,001 bytes in its footer",
         "wide footer": "40,000 columns",
+        "wrong type": "damaged",
         "pipe": "not a regular file",
     }
     for name, (values, said) in found.items():
@@ -140,7 +150,7 @@ def test_a_series_that_memory_cannot_hold_is_refused_unread(monkeypatch):
 )
 def test_a_save_that_would_not_open_again_fails_and_keeps_the_old_file(monkeypatch, lower, cause):
     Path("s.rollscope").write_text("old")
-    monkeypatch.setattr(row_groups, "_TRUSTED_FOOTER", 0)
+    monkeypatch.setattr(parquet_headers, "_TRUSTED_FOOTER", 0)
     monkeypatch.setattr(file, "_ROW_GROUP", 4)
     for name, value in lower.items():
         monkeypatch.setattr(limits, name, value)
@@ -150,7 +160,9 @@ def test_a_save_that_would_not_open_again_fails_and_keeps_the_old_file(monkeypat
 
 
 def test_many_attachments_of_one_key_are_spread_over_row_groups(monkeypatch):
-    monkeypatch.setattr(row_groups, "_TRUSTED_FOOTER", 0)  # a true footer passes its check, too
+    monkeypatch.setattr(
+        parquet_headers, "_TRUSTED_FOOTER", 0
+    )  # a true footer passes its check, too
     monkeypatch.setattr(limits, "ROW_GROUP_BYTES", 3 * table._BATCH_BYTES)
     run = MadeRun()
     run._attached["a"] = [Attached("series", 1, step, 1, bytes(80_000)) for step in range(400)]

@@ -18,6 +18,7 @@ from rollscope.files import replacing
 from rollscope.limits import OverLimit
 from rollscope.session import row_groups, table
 from rollscope.session.contents import BlockEntry, Contents, RunEntry
+from rollscope.session.parquet_headers import Footer
 from rollscope.session.row_groups import WHOLE, RowGroups
 from rollscope.session.run import LoadedRun
 from rollscope.session.saved_run import UNREADABLE, SavedRun
@@ -41,7 +42,7 @@ def write(
             with draft.open("wb") as file, _parquet_writer(file) as writer:
                 _write(writer, runs, layout, progress)
             with pa.OSFile(bytes(draft)) as written:
-                row_groups.check_footer(written)
+                Footer(written)  # for its checks
             if not _CAN_REPLACE_OPEN_FILES:
                 row_groups.let_go_of(path)
     except OverLimit as error:  # better no file than one that will not open

@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 
 from rollscope import limits, text
 from rollscope.limits import OverLimit
-from rollscope.session import scratch, table, thrift
+from rollscope.session import scratch, table
+from rollscope.session.parquet_headers import Chunk, Footer, checked_nulls
 
 POINTS = ("segment", "step", "time", "value")
 HEADS = ("kind", "segment", "step", "time")
@@ -25,15 +26,7 @@ WHOLE = (*HEADS, "payload")
 _CACHED_BYTES = 32 << 20  # of decoded row groups: a key's runs are not asked for in order
 _POINT_BYTES, _OBJECT_BYTES = 70, 400  # what a row comes to take, in arrays or as Python objects
 _SURELY_FITS = 64 << 20
-_TRUSTED_FOOTER = 4 << 20  # looking through it first would slow down every opening
 _PLACES = {name: place for place, name in enumerate(table.SCHEMA.names)}
-
-# Parquet's numbers for the fields of a page header.
-_TYPE, _UNPACKED, _PACKED, _VALUE_COUNT = 1, 2, 3, 1
-_DICTIONARY_PAGE = 2
-# For each type of page: the field that describes it, and the field in that with its encoding.
-_DESCRIBED_IN = {0: (5, 2), _DICTIONARY_PAGE: (7, 2), 3: (8, 4)}
-_ENCODINGS = (0, 2, 3, 5, 6, 8, 9)  # not that of shared prefixes
 
 _open_ones: "weakref.WeakSet[RowGroups]" = weakref.WeakSet()
 
@@ -48,14 +41,14 @@ class RowGroups:
         self.path = path
         self._source = pa.OSFile(bytes(path))
         self._status = path.stat()
-        check_footer(self._source)
+        self._footer = Footer(self._source)
         self._file = self._parquet(None)
         self.metadata = self._file.metadata
         sizes = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
         if min(sizes, default=0) < 0:
             raise ValueError("a row group has a negative number of rows")
         self._starts = [0, *itertools.accumulate(sizes)]
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._cache: OrderedDict[object, tuple[pa.Table, int]] = OrderedDict()
         self._detailed: dict[int, bool] = {}
         _open_ones.add(self)
@@ -76,10 +69,10 @@ class RowGroups:
 
     def read(self, first: int, count: int, columns: tuple[str, ...]) -> pa.Table:
         numbers = self._numbers(first, count)
-        if columns is POINTS and any(map(self._has_details, numbers)):
-            columns = (*POINTS, *table.DETAILS)
-        self.check_room([(first, count)], columns)
         with self._lock:
+            if columns is POINTS and any(map(self._has_details, numbers)):
+                columns = (*POINTS, *table.DETAILS)
+            self.check_room([(first, count)], columns)
             groups = [self._group(number, columns) for number in numbers]
         return pa.concat_tables(groups).slice(first - self._starts[numbers[0]], count)
 
@@ -90,8 +83,7 @@ class RowGroups:
         needed = each * sum(count for _, count in ranges)
         if "payload" in columns:  # held twice: in its row groups, and as Python's bytes
             numbers = {number for own in ranges for number in self._numbers(*own)}
-            sizes = (self._chunk(number, "payload").total_uncompressed_size for number in numbers)
-            needed += 2 * sum(map(abs, sizes))
+            needed += 2 * sum(self._chunk(number, "payload").unpacked for number in numbers)
         if needed > _SURELY_FITS and needed > (free := psutil.virtual_memory().available):
             raise OverLimit(f"it would take {text.size(needed)}, and {text.size(free)} are free")
 
@@ -111,8 +103,9 @@ class RowGroups:
             bisect_right(self._starts, first) - 1, bisect_left(self._starts, first + count)
         )
 
-    def _chunk(self, number: int, column: str) -> Any:
-        return self.metadata.row_group(number).column(_PLACES[column])
+    def _chunk(self, number: int, column: str) -> Chunk:
+        with self._lock:
+            return self._footer.chunk(number, _PLACES[column])
 
     def _group(self, number: int, columns: tuple[str, ...]) -> pa.Table:
         name, cache = (number, columns), self._cache
@@ -120,10 +113,10 @@ class RowGroups:
             rows = self._starts[number + 1] - self._starts[number]
             limits.check(rows, limits.ROW_GROUP_ROWS, "rows in a row group")
             chunks = {column: self._chunk(number, column) for column in columns}
-            size = sum(abs(chunk.total_uncompressed_size) for chunk in chunks.values())
+            size = sum(chunk.unpacked for chunk in chunks.values())
             limits.check(size, limits.ROW_GROUP_BYTES, "bytes in a row group, unpacked")
             for column, chunk in chunks.items():
-                _check_pages(self._source, chunk, column, rows)
+                checked_nulls(self._source, chunk, column, rows)
             group = self._file.read_row_group(number, columns, use_threads=False)
             if len(group) != rows:
                 raise ValueError("a row group lacks some of its rows")
@@ -136,9 +129,9 @@ class RowGroups:
     def _has_details(self, number: int) -> bool:
         """Columns of nothing but nulls would take as long to read as the others."""
         if number not in self._detailed:
-            known = self._chunk(number, "count").statistics
-            nulls = known.null_count if known is not None and known.has_null_count else 0
-            self._detailed[number] = nulls < self._starts[number + 1] - self._starts[number]
+            rows = self._starts[number + 1] - self._starts[number]
+            nulls = checked_nulls(self._source, self._chunk(number, "count"), "count", rows)
+            self._detailed[number] = nulls < rows
         return self._detailed[number]
 
     def _move_to_copy(self) -> None:
@@ -159,40 +152,3 @@ def let_go_of(path: Path) -> None:
         for reader in list(_open_ones):
             if os.path.samestat(reader._status, path.stat()):
                 reader._move_to_copy()
-
-
-def check_footer(source: Any) -> None:
-    """Of an open pyarrow file. Raises OverLimit, or another ValueError or IndexError for damage."""
-    end = source.size() - 8
-    size = int.from_bytes(source.read_at(4, max(end, 0)), "little")
-    if _TRUSTED_FOOTER < size <= end:  # pyarrow says what is wrong with the others
-        limits.check(size, limits.FOOTER_BYTES, "bytes in its footer")
-        thrift.read_struct(source.read_at(size, end - size))
-
-
-def _check_pages(source: Any, chunk: Any, column: str, rows: int) -> None:
-    """That a column of a row group unpacks to no more than the footer says."""
-    at = chunk.data_page_offset
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < at:
-        at = chunk.dictionary_page_offset
-    end, room = at + chunk.total_compressed_size, chunk.total_uncompressed_size
-    if not 0 <= at <= end <= source.size() or chunk.num_values != rows:
-        raise ValueError("a column does not fit its row group")
-    values = 0
-    while values < rows:
-        if at >= end:
-            raise ValueError("a column lacks some of its pages")
-        try:
-            header, size = thrift.read_struct(source.read_at(256, at))
-        except IndexError:  # long statistics
-            header, size = thrift.read_struct(source.read_at(1 << 14, at))
-        field, encoding = _DESCRIBED_IN[header[_TYPE]]
-        count, room = header[field][_VALUE_COUNT], room - header[_UNPACKED]
-        if min(room, header[_UNPACKED], header[_PACKED]) < 0 or not 0 <= count <= rows:
-            raise ValueError("a page is larger than its row group says")
-        # With shared prefixes or a dictionary, each of many rows can stand for one long value.
-        is_dictionary = header[_TYPE] == _DICTIONARY_PAGE
-        if header[field][encoding] not in _ENCODINGS or (is_dictionary and column == "payload"):
-            raise ValueError(f'"{column}" is not encoded as rollscope writes it')
-        values += 0 if is_dictionary else count
-        at += size + header[_PACKED]

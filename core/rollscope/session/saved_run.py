@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 UNREADABLE = (
     *(pa.ArrowException, OSError, MemoryError),
-    *(ValueError, TypeError, LookupError, OverflowError),
+    *(ValueError, TypeError, LookupError, OverflowError, AttributeError),
 )
 _MOST_PROBLEMS = 100
 
