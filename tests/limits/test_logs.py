@@ -144,8 +144,9 @@ def test_a_file_dated_far_off_can_be_saved():
     check_round_trip(opened(Path("a.csv")))
 
 
-def test_a_histogram_that_overflows_has_only_finite_quantiles():
-    histogram = {"min": -1e308, "max": 1e308, "bucket_limit": [1e308] * 2, "bucket": [1e308] * 2}
+@pytest.mark.parametrize(("edge", "count"), [(1e308, 1), (1, 1e308), (1, 1e-321)])
+def test_a_histogram_that_overflows_has_only_finite_quantiles(edge, count):
+    histogram = {"min": -edge, "max": edge, "bucket_limit": [0, edge], "bucket": [count] * 2}
     data = event_records.summary(1, NOW, [{"tag": "h", "histo": histogram}])
     (found,) = opened(write(Path("a.tfevents"), data)).runs[0].distributions("h")
     assert all(map(math.isfinite, found.values))

@@ -74,7 +74,7 @@ def quantiles(value: Any) -> Floats:
     low, high, counts = low[filled], high[filled], counts[filled]
     upto = np.cumsum(counts)
     ranks = np.linspace(0, upto[-1], _QUANTILES)
-    bucket = np.searchsorted(upto, ranks)
+    bucket = np.searchsorted(upto[:-1], ranks)  # never past the last, even if the sum overflows
     share = 1 - (upto[bucket] - ranks) / counts[bucket]
     found: Floats = low[bucket] + share * (high - low)[bucket]
     return found[np.isfinite(found)]
