@@ -76,6 +76,7 @@ class Have(_Message, tag="have"):
 
     round: int
     sizes: dict[int, _Size]
+    runs: _Size = 1  # that it is receiving; the more there are, the longer each gathers its news
 
 
 class Who(_Message, tag="who"):

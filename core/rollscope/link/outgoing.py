@@ -57,6 +57,7 @@ class Outgoing:
         self.about, self.segments = about, segments
         self.round = 0  # none until a receiver answers
         self.hello_due = 0.0
+        self.company = 1  # how many runs the receiver has
         self.read_failure = ""  # in the last `send_chunks`
         self._send = send
 
@@ -71,6 +72,7 @@ class Outgoing:
 
     def hear(self, answer: Answer) -> None:
         if isinstance(answer, Have):
+            self.company = answer.runs
             if answer.round != self.round:
                 self._join_round(answer.round)
             for index, segment in self.segments.items():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import shlex
 import threading
 import time
@@ -27,7 +28,9 @@ from rollscope.link.waker import Waker
 from rollscope.notices import Notices
 from rollscope.text import one_line
 
-_GATHER_SECONDS = 0.02  # between sends, so that a burst of publishes travels as one record
+# The time between sends, so that a burst of publishes travels as one record. It grows with the
+# receiver's runs, since each send costs both ends far more than the points in it.
+_LEAST_GATHER_SECONDS, _GATHER_SECONDS_A_RUN, _MOST_GATHER_SECONDS = 0.02, 0.004, 0.25
 _HURRIED_SECONDS = 2.0
 
 
@@ -70,6 +73,7 @@ class Publisher:
         self._closing = self._has_ended = False
         self._has_remote_receiver = False  # that has answered
         self._waker = Waker()
+        self._haste: queue.SimpleQueue[None] = queue.SimpleQueue()  # ends a time of gathering
         self._thread = threading.Thread(target=self._run, name="rollscope link", daemon=True)
         self._thread.start()
 
@@ -83,6 +87,7 @@ class Publisher:
         flush = _Flush(self._writer.pack(), is_patient)
         flush.over.acquire()
         self._flushes.append(flush)
+        self._haste.put(None)
         self._waker.wake()
         if not self._has_ended:
             flush.over.acquire(timeout=max(deadline - time.monotonic(), 0))
@@ -125,14 +130,16 @@ class Publisher:
         outgoing = self._outgoing
         # With no receiver, a publish need not wake this thread.
         self._writer.on_pending = self._waker.wake if outgoing.round else _nothing
-        if (early := self._send_due - time.monotonic()) > 0:
-            time.sleep(early)
+        if (early := self._send_due - time.monotonic()) > 0 and not self._flushes:
+            with contextlib.suppress(queue.Empty):
+                self._haste.get(timeout=early)
         awaited = self._flushes[-1].size if self._flushes else 0
         self._current.size = self._writer.pack()
         has_sent = outgoing.send_chunks(WINDOW - outgoing.in_flight) > 0
         now = time.monotonic()
         if has_sent and self._current.sent >= self._current.size:
-            self._send_due = now + _GATHER_SECONDS
+            gather = outgoing.company * _GATHER_SECONDS_A_RUN
+            self._send_due = now + min(max(gather, _LEAST_GATHER_SECONDS), _MOST_GATHER_SECONDS)
         # Small chunks go unanswered, which saves the trainer a wake-up. A hello gets an answer.
         asks = awaited > self._current.received and (has_sent or awaited > self._asked_about)
         # One that is nearly due goes along with a chunk, which saves a wake-up.

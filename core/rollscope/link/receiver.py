@@ -95,6 +95,7 @@ class Receiver:
         self._attach, self._report = attach, once_each(report)
         self._peers: dict[_Sender, _Peer] = {}
         self._commands: deque[Command] = deque(maxlen=4096)
+        self._live_runs = 1
         self._closing = False
         address = find_address(url)
         descriptors.raise_limit()
@@ -138,6 +139,7 @@ class Receiver:
             self._receive()
 
     def _receive(self) -> None:
+        census_due = 0.0
         while not self._closing:
             self._listener.wait(_TUNNEL_SECONDS if self._awaits_tunnel else None)
             self._open_tunnel_end()
@@ -149,8 +151,13 @@ class Receiver:
                     f"a peer without the key was turned away at {self.addresses[-1]}; if it is a "
                     "trainer of yours, give it the URL that `rollscope link` prints"
                 )
-            oldest = time.monotonic() - _FORGET_SECONDS
-            self._peers = {s: peer for s, peer in self._peers.items() if peer.heard_at > oldest}
+            if (now := time.monotonic()) >= census_due:
+                census_due = now + 1
+                self._take_census(now)
+
+    def _take_census(self, now: float) -> None:
+        self._peers = {s: p for s, p in self._peers.items() if p.heard_at > now - _FORGET_SECONDS}
+        self._live_runs = sum(p.heard_at > now - _ANSWER_SECONDS for p in self._peers.values())
 
     def _open_tunnel_end(self) -> None:
         if self._awaits_tunnel and time.monotonic() >= self._tunnel_due:
@@ -213,7 +220,8 @@ class Receiver:
         is_overdue = peer.heard_at > peer.answered_at + _ANSWER_SECONDS
         if is_asked or is_overdue or peer.unanswered >= _ANSWER_BYTES:
             sizes = {index: peer.replica.size(index) for index in peer.hello.segments}
-            self._listener.send(*sender, messages.encode(Have(peer.round, sizes)))
+            have = Have(peer.round, sizes, self._live_runs)
+            self._listener.send(*sender, messages.encode(have))
             peer.unanswered, peer.answered_at = 0, peer.heard_at
 
     def _greet(self, sender: _Sender, hello: Hello) -> _Peer:
