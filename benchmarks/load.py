@@ -3,8 +3,8 @@
 Each trainer is a process that logs rows of 20 keys. The time is wall time, from the signal to
 start until the receiver has the last point and the run's end; every point is then checked. The
 first receiver is the real window, on the offscreen platform, plotting all runs. The second is
-`rollscope record` over TCP with CURVE, which writes copies. TensorBoard's writer gets a process on
-each core, and only has to reach its own files.
+`rollscope record` over TCP with CURVE, which writes copies. TensorBoard's writer only has to reach
+its own files. It uses one core, so it is also measured with a process on each.
 
 A stall is the wall time for which the window answers no timer. Trainers run at the lowest
 priority, as a stand-in for having cores of their own.
@@ -152,8 +152,8 @@ def _into_record(folder: str) -> float:
     return cost
 
 
-def _tensorboard(folder: str) -> float:
-    with closing(_Trainers(_THEIRS, os.cpu_count() or 1, _THEIR_ROWS, folder)) as writers:
+def _tensorboard(folder: str, count: int) -> float:
+    with closing(_Trainers(_THEIRS, count, _THEIR_ROWS, folder)) as writers:
         return writers.microseconds_a_point(writers.wait)
 
 
@@ -161,19 +161,14 @@ def measure() -> Iterator[Row]:
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     application()
     with tempfile.TemporaryDirectory() as folder:
-        theirs = _tensorboard(f"{folder}/tensorboard")
-        peer = "TensorBoard `SummaryWriter` on every core"
-        ours, stalls = _into_window(f"{folder}/window")
-        yield Row("A point of 64 runs, into the window", ours, peer, theirs, "µs", at_least=30)
-        typical = float(np.percentile(stalls, 95))
-        yield Row(
-            "The window's stalls meanwhile, 95th percentile",
-            typical,
-            "the bar",
-            100,
-            "ms",
-            at_most=1,
-        )
-        yield Row("The longest", max(stalls), "the bar", 250, "ms", at_most=1)
-        ours = _into_record(f"{folder}/record")
-        yield Row("The same over TCP into `record`", ours, peer, theirs, "µs", at_least=30)
+        recorded = _into_record(f"{folder}/record")
+        one = _tensorboard(f"{folder}/one", 1)
+        several = _tensorboard(f"{folder}/several", os.cpu_count() or 1)
+        shown, stalls = _into_window(f"{folder}/window")
+    for where, ours in (("into the window", shown), ("over TCP into `record`", recorded)):
+        work = f"A point of 64 runs, {where}"
+        yield Row(work, ours, "TensorBoard `SummaryWriter`", one, "µs", at_least=30)
+        yield Row(work, ours, "the same, one on every core", several, "µs")
+    usual = float(np.percentile(stalls, 95))
+    yield Row("The window's stalls, 95th percentile", usual, "the bar", 100, "ms", at_most=1)
+    yield Row("The window's longest stall", max(stalls), "the bar", 100, "ms", at_most=1)

@@ -42,7 +42,7 @@ class Curves:
         self.delays = 0
         self.builds = 0  # grows when some have ended
         self._newest: Future[Any] | None = None  # of those queued
-        self._announce_at = 0.0
+        self._announce_at = self._rests_until = 0.0
         self._on_ready = on_ready
         self._slots: dict[tuple[str, Hashable, str], _Slot] = {}  # by kind, owner and metric
         self._axis = Axis()
@@ -107,9 +107,14 @@ class Curves:
         name = (kind, owner, metric)
         slot = self._slots.get(name) or self._slots.setdefault(name, _Slot())
         if slot.building and (future := slot.building[2]).done():
+            is_update = slot.building[0] == slot.recipe
             slot.recipe, slot.source, _ = slot.building
             slot.building = None
-            slot.value, slot.rests_until = future.result()
+            slot.value, cost = future.result()
+            slot.rests_until = time.monotonic() + _REST * cost
+            if is_update:  # their rests add up, or a dozen plots would keep the builder busy
+                slot.rests_until = max(slot.rests_until, self._rests_until + (1 + _REST) * cost)
+                self._rests_until = slot.rests_until
         return slot
 
     def _get(
@@ -139,12 +144,13 @@ class Curves:
 
 
 def _built(build: Callable[[], Any]) -> tuple[Any, float]:
+    """With the seconds that it took."""
     began = time.thread_time()
     try:
         value = build()
     except LoadError:
         value = None  # the run lists it among its problems
-    return value, time.monotonic() + _REST * (time.thread_time() - began)
+    return value, time.thread_time() - began
 
 
 def _curve(run: LoadedRun, metric: str, smoothing: Smoothing, axis: Axis) -> Curve:

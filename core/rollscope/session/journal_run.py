@@ -1,5 +1,6 @@
 """A run read from its journal, be it from the folder, over the link, or both at once."""
 
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from rollscope.session.series import Series
 from rollscope.text import plural
 
 _READ_SIZE = 2 << 20
-_FIRST_READ_SIZE = 16 << 20  # quicker, while nothing is shown that would wait for the lock
+_FIRST_READ_SIZE = 16 << 20  # quicker, while nothing is shown that would wait for it
 _STATES = ("finished", "stopped", "failed")
 
 
@@ -29,6 +30,7 @@ class _Life:
     """One segment, as far as it has been read."""
 
     reader: FrameReader = field(default_factory=FrameReader)
+    taken: int = 0  # bytes whose records can be seen in the run
     keys: dict[int, KeyInfo] = field(default_factory=dict)
     start: records.Start | None = None
     end: records.End | None = None
@@ -47,6 +49,7 @@ class JournalRun(PagedRun):
     ) -> None:
         super().__init__(uid, name, source)
         self._only_kind = only_kind
+        self._feeding = threading.Lock()
         self._lives: dict[int, _Life] = {}
         self._newest_life = _Life()  # of those that have started or ended
         self._newest_known = self._newest_with_points = 0  # segments
@@ -129,7 +132,7 @@ class JournalRun(PagedRun):
 
     def size(self, segment: int) -> int:
         life = self._lives.get(segment)
-        return life.reader.size if life else 0
+        return life.taken if life else 0
 
     def last_steps(self) -> list[int]:
         """Where each key stands, whatever its kind."""
@@ -151,13 +154,18 @@ class JournalRun(PagedRun):
 
     def feed(self, segment: int, offset: int, data: bytes) -> None:
         """Take bytes from `offset` on, which is at most `size(segment)`. Repeats are ignored."""
-        with self._lock:
+        # The window takes `_lock` for every frame, so the slow parts are done without it.
+        with self._feeding:
             if (life := self._life(segment)) is None:
                 return
-            batch = []
+            batch: list[records.Points] = []
             for record in life.reader.feed(memoryview(data)[life.reader.size - offset :]):
+                if batch and life.end is None and isinstance(record, records.End):
+                    self._take_points(segment, life, batch)  # a run that has ended has them all
+                    batch = []
                 if not isinstance(record, records.Points):
-                    self._take(segment, life, record)
+                    with self._lock:
+                        self._take(segment, life, record)
                 elif points.is_consistent(record):
                     batch.append(record)
                     self._advance(life, record)
@@ -165,6 +173,7 @@ class JournalRun(PagedRun):
                     life.unreadable_points += len(record.keys) // 4
             if batch:
                 self._take_points(segment, life, batch)
+            life.taken = life.reader.size
 
     def heard(self, failure: str | None = None, dropped: int = 0) -> None:
         """The trainer has just spoken over the link."""
@@ -221,10 +230,10 @@ class JournalRun(PagedRun):
             if (life := self._life(index)) is None:
                 continue
             try:
-                if path.stat().st_size > life.reader.size:
+                if path.stat().st_size > life.taken:
                     size = _READ_SIZE if self._keys else _FIRST_READ_SIZE
                     with path.open("rb") as file:
-                        offset = file.seek(life.reader.size)
+                        offset = file.seek(life.taken)
                         while data := file.read(size):
                             self.feed(index, offset, data)
                             offset += len(data)
@@ -304,8 +313,9 @@ class JournalRun(PagedRun):
                     track = self._paged[info.name] = PagedTrack()
                 in_segment = np.full(len(step), segment, dtype=np.int32)
                 if track.extend(Series(step, value, micros, in_segment, details)):
-                    self._last[info.name] = int(step[-1]), float(value[-1])
-                    self._keys[info.name] = info
+                    with self._lock:
+                        self._last[info.name] = int(step[-1]), float(value[-1])
+                        self._keys[info.name] = info
                 self.points_read += len(step)
         if segment >= self._newest_with_points:
             self._newest_with_points, self.step = segment, life.step

@@ -17,7 +17,7 @@ _FEED_SHARE = 0.25  # of the time
 _BURST_SECONDS = 0.1
 
 
-class _Pace:
+class _Feeder:
     """Keeps feeding to its share of the time, since the window needs the interpreter too.
 
     Little is lost by it: what waits is then taken in larger pieces, which cost far less a point.
@@ -25,8 +25,20 @@ class _Pace:
 
     def __init__(self) -> None:
         self._rested_at = 0.0
+        self._fed: set[JournalRun] = set()
 
-    def rest_after(self, seconds: float) -> None:
+    def take_fed(self) -> set[JournalRun]:
+        """The runs that have been fed since the last call."""
+        fed, self._fed = self._fed, set()
+        return fed
+
+    def feed(self, run: JournalRun, segment: int, offset: int, data: bytes) -> None:
+        began = time.thread_time()
+        run.feed(segment, offset, data)
+        self._fed.add(run)
+        self._rest_after(time.thread_time() - began)
+
+    def _rest_after(self, seconds: float) -> None:
         now = time.monotonic()
         self._rested_at = max(self._rested_at, now - _BURST_SECONDS) + seconds / _FEED_SHARE
         if self._rested_at > now:
@@ -38,9 +50,9 @@ class _LiveRun:
     """The Replica that feeds a run in the session, and a copy on disk where one is needed."""
 
     def __init__(
-        self, session: Session, run: JournalRun, copy: copies.Copy | None, pace: _Pace
+        self, session: Session, run: JournalRun, copy: copies.Copy | None, feeder: _Feeder
     ) -> None:
-        self._session, self._run, self._copy, self._pace = session, run, copy, pace
+        self._session, self._run, self._copy, self._feeder = session, run, copy, feeder
         self._is_live = False
 
     def size(self, segment: int) -> int:
@@ -50,9 +62,7 @@ class _LiveRun:
     def write(self, segment: int, offset: int, data: bytes) -> None:
         if self._is_live:
             self._run.heard()
-        began = time.thread_time()
-        self._run.feed(segment, offset, data)
-        self._pace.rest_after(time.thread_time() - began)
+        self._feeder.feed(self._run, segment, offset, data)
         if self._copy is not None:
             try:
                 self._copy.write(segment, offset, data)
@@ -79,7 +89,7 @@ class LiveFeed:
         self._session = session
         self._copies = copies.Copies(copies_in)
         self._closing = threading.Event()
-        self._pace = _Pace()
+        self._feeder = _Feeder()
         self.receiver: Receiver | None = None
         try:
             self.receiver = Receiver(url, self._attach, session.report)
@@ -113,7 +123,7 @@ class LiveFeed:
             run.source = source
         else:
             run = JournalRun(hello.uid, hello.name, source)
-        replica = _LiveRun(self._session, run, copy, self._pace)
+        replica = _LiveRun(self._session, run, copy, self._feeder)
         replica.heard(hello)
         if copy is not None:
             run.refresh()  # so that the run need not send again what is in the copy
@@ -124,7 +134,8 @@ class LiveFeed:
         search_due = 0.0
         while not self._closing.wait(_FOLLOW_SECONDS):
             search, began = time.monotonic() >= search_due, time.thread_time()
-            self._session.follow(search)
+            # Reading the folders of the runs that the link is feeding would do its work twice.
+            self._session.follow(search, skip=self._feeder.take_fed())
             if search:
                 # However large the opened folders, searching them stays under 0.5% of a core.
                 pause = max(_SEARCH_SECONDS, 200 * (time.thread_time() - began))

@@ -81,6 +81,12 @@ class PagedTrack:
         budget.trim()
         return track
 
+    def snapshot(self, keep: bool) -> Snapshot:
+        """Raises LoadError."""
+        track = self.track(keep)
+        with self._lock:
+            return Snapshot(track.current(), track.superseded, track.generation)
+
     def everything(self) -> Series:
         """Without keeping it: a save goes through every series once. Raises LoadError."""
         with self._lock:
@@ -126,16 +132,14 @@ class PagedRun(LoadedRun):
     def may_hold_nonfinite(self, key: str) -> bool:
         return key in self._paged and self._paged[key].has_nonfinite
 
+    def snapshot(self, key: str) -> Snapshot:
+        return self._paged[key].snapshot(keep=True) if key in self._paged else super().snapshot(key)
+
     def glance(self, key: str) -> Snapshot:
-        track = self._paged[key].track(keep=False) if key in self._paged else Track()
-        with self._lock:
-            return Snapshot(track.current(), track.superseded, track.generation)
+        return self._paged[key].snapshot(keep=False) if key in self._paged else self.snapshot(key)
 
     def every_point(self, key: str) -> Series:
         return self._paged[key].everything() if key in self._paged else NO_POINTS
-
-    def _track(self, key: str) -> Track:
-        return self._paged[key].track() if key in self._paged else Track()
 
 
 class PagedBytes:

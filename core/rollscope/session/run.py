@@ -191,17 +191,13 @@ class LoadedRun:
         return True
 
     def snapshot(self, key: str) -> Snapshot:
-        track = self._track(key)
+        track = self._tracks.get(key) or Track()
         with self._lock:
             return Snapshot(track.current(), track.superseded, track.generation)
 
     def glance(self, key: str) -> Snapshot:
         """A snapshot that leaves a series on disk if that is where it is. Raises LoadError."""
-        if self.is_in_memory(key):
-            return self.snapshot(key)
-        track = Track()
-        track.extend(self.every_point(key))
-        return Snapshot(track.current(), track.superseded, track.generation)
+        return self.snapshot(key)
 
     def may_hold_nonfinite(self, key: str) -> bool:
         """False where that is known without reading the series."""
@@ -235,6 +231,3 @@ class LoadedRun:
     def every_media(self, key: str) -> list[Media]:
         with self._lock:
             return sorted(self._media.get(key, ()), key=lambda item: item._segment)
-
-    def _track(self, key: str) -> Track:
-        return self._tracks.get(key) or Track()

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +132,7 @@ class Session:
         with self._lock:
             self._followed = {**self._followed, top: step}
 
-    def follow(self, search: bool) -> None:
+    def follow(self, search: bool, skip: Container[LoadedRun] = ()) -> None:
         """Read on in running runs. With `search`, look for new and resumed runs too."""
         for top, step in self._followed.items() if search else ():
             for found in walk(top, []):
@@ -141,7 +141,11 @@ class Session:
                 elif found and found not in self._folders_seen and folder.identify(found):
                     self._open_run(found)
         for run in self.runs:
-            if isinstance(run, JournalRun | ImportedRun) and (search or run.is_live):
+            if (
+                isinstance(run, JournalRun | ImportedRun)
+                and (search or run.is_live)
+                and run not in skip
+            ):
                 run.refresh()
 
     def set_step(self, run: ImportedRun, step: str | None, progress: Progress = _unwatched) -> None:
