@@ -15,3 +15,8 @@ from rollscope.journal.records import KeyInfo
 )
 def test_the_return_comes_first_and_its_extremes_late(keys):
     assert by_interest(KeyInfo(key, "scalar", "mean") for key in reversed(keys)) == keys
+
+
+def test_numbers_in_keys_are_ordered_as_numbers():
+    names = ["agent_2/speed", "agent_10/speed", "agent_100/speed"]
+    assert by_interest(KeyInfo(name, "scalar", "mean") for name in reversed(names)) == names

@@ -140,14 +140,14 @@ def test_runs_that_end_while_the_app_is_away_arrive_even_after_the_relay_restart
     assert len(journals("laptop")) == 13
 
 
-def test_a_relay_does_not_keep_a_dead_trainer_alive(relay, script, tmp_path):
+def test_a_relay_does_not_keep_a_dead_trainer_alive(relay, script, tmp_path, monkeypatch):
+    monkeypatch.setattr("rollscope.link.receiver._SILENT_SECONDS", 3_600)
     with relay(), closing(App(tmp_path / "received", relay.app_url)) as app:
         trainer = script(BURSTS, "ppo")
         life = wait_until(lambda: app.session.runs and app.session.runs[0].lives().get(1))
-        assert app.feed.receiver.reaches(life)
+        wait_until(lambda: app.feed.receiver.reaches(life))
         trainer.kill()
-        wait_until(lambda: not list(Path("relayed").glob("*/unsent")))
-        assert not app.feed.receiver.reaches(life)
+        wait_until(lambda: not app.feed.receiver.reaches(life))
 
 
 def test_a_relay_to_itself_is_refused(command):

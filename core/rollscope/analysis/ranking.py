@@ -20,10 +20,11 @@ _PATTERNS = [
     )
 ]
 _BACKGROUND = re.compile(r"(workers|system)/")
+_NUMBER = re.compile("[0-9]+")  # so that agent_2 comes before agent_10
 
 
 @functools.lru_cache(maxsize=50_000)
-def _rank(name: str, kind: str) -> tuple[int, int, str]:
+def _rank(name: str, kind: str) -> tuple[int, int, str, str]:
     if _BACKGROUND.match(name):
         rank = len(_PATTERNS) + 3
     elif kind != "scalar":  # the Throughput tab shows these
@@ -31,8 +32,8 @@ def _rank(name: str, kind: str) -> tuple[int, int, str]:
     else:
         matches = (at for at, pattern in enumerate(_PATTERNS) if pattern.search(name))
         rank = next(matches, len(_PATTERNS))
-    return rank, name.count("/"), name
+    return rank, name.count("/"), _NUMBER.sub(lambda number: number[0].zfill(20), name), name
 
 
 def by_interest(keys: Iterable[KeyInfo]) -> list[str]:
-    return [rank[2] for rank in sorted(_rank(key.name, key.kind) for key in keys)]
+    return [rank[-1] for rank in sorted(_rank(key.name, key.kind) for key in keys)]

@@ -26,6 +26,7 @@ class _Forwarded:
     folder: Path
     outgoing: Outgoing
     heard_at: float = -math.inf
+    was_live: bool = False
     resting_until: float = 0.0
 
 
@@ -124,7 +125,9 @@ class Forwarder:
         now = time.monotonic()
         runs = [run for run in self._runs.values() if run.resting_until <= now]
         for run in runs:
-            run.outgoing.about.is_live = run.heard_at > now - _LIVE_SECONDS
+            is_live = run.outgoing.about.is_live = run.heard_at > now - _LIVE_SECONDS
+            if is_live != run.was_live:  # say so now, since the run may be dropped in this turn
+                run.was_live, run.outgoing.hello_due = is_live, 0.0
         ended = (run for run in runs if not run.outgoing.about.is_live)
         live = [run for run in runs if run.outgoing.about.is_live]
         return [*live, *islice(ended, _MOST_ENDED_AT_ONCE)]
