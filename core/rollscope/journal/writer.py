@@ -24,7 +24,7 @@ from rollscope.notices import Notices
 TAIL_CAP = 64 << 20
 _RESERVE = 4 << 20  # beyond the cap, for records that the others cannot be read without
 _KEPT_FOR_LINK = 1 << 20  # already on disk, but a live link then never has to read it
-_PACK_AT = 1 << 19  # pending bytes at which the caller packs, should the threads be stuck
+_PACK_AT = 1 << 17  # pending bytes at which the caller packs, should the threads be stuck
 _WRITE_SECONDS = 0.1  # the least between writes; the rest of 0.25 s is for a busy machine
 _RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 1.0  # between looks at whether the file is still in place

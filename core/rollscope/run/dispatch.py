@@ -60,11 +60,10 @@ class Dispatch:
     """Each writer has a thread and a bounded queue. Callers hold the run's lock."""
 
     def __init__(self, writers: Sequence[object], name: str, path: Path) -> None:
+        # Summaries cost many times what a point does, so they are made only if somebody wants them.
+        self.wants_summaries = any(hasattr(writer, "write_summaries") for writer in writers)
         self._lanes = [_Lane(writer) for writer in writers]
         self.send("start", (name, path))
-
-    def __bool__(self) -> bool:
-        return bool(self._lanes)
 
     def send(self, method: str, arguments: tuple[Any, ...]) -> None:
         """The very same `arguments` twice in a row go once, so a call cut short can be repeated."""

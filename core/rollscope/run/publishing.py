@@ -99,7 +99,10 @@ class Publishing(MetricsLogger):
             return
         with self._publishing:
             row, value, reduce, window, ema_coeff = call
-            is_plain = value is reduce is window is ema_coeff is None and not self._dispatch
+            is_plain = (
+                value is reduce is window is ema_coeff is None
+                and not self._dispatch.wants_summaries
+            )
             if not (is_plain and isinstance(row, Mapping) and self._publish_row(row, step)):
                 self.log(*call)
             published = self._record_interval(step, prefix)

@@ -37,7 +37,7 @@ class Recorder:
     ) -> None:
         self.refusal = ""  # why no more is taken
         self._journal, self._dispatch, self._lock = journal, dispatch, lock
-        self._has_writers = bool(dispatch)
+        self._wants_summaries = dispatch.wants_summaries
         self._names = set(names)
         self._numbers: dict[tuple[str, Settings], int] = {}
         self._alone: dict[Any, bytes] = {}  # for `point`: each key's number, packed
@@ -59,7 +59,7 @@ class Recorder:
             self._journal.add(Attachment(now(), step, key, kind, payload))
 
     def tell_writers(self, method: str, *arguments: Any) -> None:
-        if self._has_writers and not self.refusal:
+        if not self.refusal:
             with self._lock:
                 self._dispatch.send(method, arguments)
 
@@ -73,7 +73,7 @@ class Recorder:
                 return
             self._alone[key] = packed
         self._journal.add_row((step, micros, packed, _double(value), None))
-        if self._has_writers:
+        if self._wants_summaries:
             alone = Statistic(key_name(key), MEAN)
             alone.add([as_floats(value)])
             self.tell_writers("write_summaries", step, {alone.key: alone.summary()})
@@ -99,7 +99,7 @@ class Recorder:
         self, step: int, time: int, taken: Sequence[tuple[Metric, Summary]]
     ) -> Callable[[], None]:
         """The call that records these summaries. It does so once, however often it is made."""
-        arguments = (step, {m.key: s for m, s in taken}) if self._has_writers else None
+        arguments = (step, {m.key: s for m, s in taken}) if self._wants_summaries else None
         if (keys := self.packed_keys([(m.key, m.settings) for m, _ in taken])) is None:
             taken = [pair for pair in taken if self._has_room(pair[0].key)]
             keys = self.packed_keys([(m.key, m.settings) for m, _ in taken])
