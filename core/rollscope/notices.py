@@ -21,10 +21,13 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    if KEY_MARK in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
-        level = 1  # Python would print that line
+    place = frame.f_code.co_filename
     try:
-        warnings.warn(_signed(message), RuntimeWarning, stacklevel=level)
+        # Python prints the line. On our own threads it would mean nothing, and it may hold a key.
+        if place == threading.__file__ or KEY_MARK in linecache.getline(place, frame.f_lineno):
+            warnings.warn_explicit(_signed(message), RuntimeWarning, "<rollscope>", 0, "rollscope")
+        else:
+            warnings.warn(_signed(message), RuntimeWarning, stacklevel=level)
     except Exception as error:
         raise_if_from_handler(error)
         tell(message)

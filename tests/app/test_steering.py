@@ -11,7 +11,7 @@ import rollscope
 from rollscope.config._versions import course
 from rollscope.journal.records import Note, now
 from rollscope_app.config.launch import split_command
-from rollscope_app.runs.rows import state_of
+from rollscope_app.runs.rows import detail_of, state_of
 from tests.app.driving import answer_file_dialog, form, settle
 from tests.app.editing import click, enter, field, lines, message, opened, press, show_config
 from tests.app.touring import filled
@@ -105,6 +105,7 @@ def test_the_demo_is_launched_steered_paused_and_stopped(window):
         click(window, bar.pause_button)
         wait_until(lambda: bar.state.text() == "Paused")
         assert state_of([run], window.view.theme)[0] == "paused"
+        assert "/s" not in detail_of([run], window.view)
         step = run.step
         enter(window, "5e-5", "lr")
         click(window, panel.pending.apply_button)

@@ -75,7 +75,8 @@ def detail_of(runs: Sequence[LoadedRun], view: View) -> str:
         shown = sum(run.uid not in view.hidden_runs for run in runs)
         parts.append(f"{f'{shown} of ' if 0 < shown < len(runs) else ''}{len(runs)} seeds")
     parts.append(f"{readable(max(steps), 3)} steps" if steps else "nothing published")
-    if rates := [step_rate(run, now_of(run)) for run in runs if run.is_live]:
+    if live := [run for run in runs if run.is_live]:
+        rates = [0.0 if _state(r) == "paused" else step_rate(r, now_of(r)) for r in live]
         parts.append(f"{readable(sum(rates) / len(rates), 3)}/s" if any(rates) else "")
     elif updated := max(run.updated for run in runs):
         parts.append(f"{duration(max(time.time() - updated, 0))} ago")

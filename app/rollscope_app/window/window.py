@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QMargins, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabBar
 
@@ -35,6 +35,8 @@ from rollscope_app.window.side import Side
 from rollscope_app.window.status import Status
 from rollscope_app.window.tasks import Tasks
 from rollscope_app.window.welcome import Welcome
+
+_FRAME = QMargins(4, 32, 4, 4)  # the window manager's, which Qt learns only once the window shows
 
 
 class Window(QMainWindow):
@@ -75,7 +77,7 @@ class Window(QMainWindow):
         self._lay_out()
         self.menus = Menus(self)
         self.setAcceptDrops(True)
-        room = app.primaryScreen().availableSize()
+        room = app.primaryScreen().availableSize().shrunkBy(_FRAME)
         self.resize(min(room.width(), 1500), min(room.height(), 920))
         self.restoreGeometry(self.settings.geometry)
         self._theme_name = ""

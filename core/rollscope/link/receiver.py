@@ -148,7 +148,7 @@ class Receiver:
                 self._serve(sender, arrived)
             if self.refused_peers:
                 self._report(
-                    f"a peer without the key was turned away at {self.addresses[-1]}; if it is a "
+                    f"A peer without the key was turned away at {self.addresses[-1]}; if it is a "
                     "trainer of yours, give it the URL that `rollscope link` prints"
                 )
             if (now := time.monotonic()) >= census_due:
