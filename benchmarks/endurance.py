@@ -21,6 +21,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import psutil
 
 import rollscope
@@ -193,6 +194,7 @@ def measure() -> Iterator[Row]:
         yield from _exit(app)
     yield _kill("at 100 publishes a second", lambda: time.sleep(0.01))
     yield _kill("publishing without a pause", int)
+    yield _kill("between small NumPy calls", np.zeros(2).sort)
     hogs = 2 * (os.cpu_count() or 1)
     yield _kill("beside 3 busy threads, and 2 busy processes for each core", int, 3, hogs)
     yield _kill("between C calls that hold the GIL for 50 ms", _hold_the_gil)

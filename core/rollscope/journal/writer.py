@@ -29,6 +29,7 @@ _WRITE_SECONDS = 0.1  # the least between writes; the rest of 0.25 s is for a bu
 _RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 1.0  # between looks at whether the file is still in place
 _SYNC_SECONDS = 3.0
+_LATE_SECONDS, _YIELD_SECONDS = 0.01, 0.0002
 
 
 class _Framed(NamedTuple):
@@ -64,6 +65,7 @@ class SegmentWriter:
         self._tail = bytearray(HEADER + frame(start))
         self._tail_start = 0
         self._dropped_noted = 0
+        self._late_at = time.monotonic() + _WRITE_SECONDS  # when the next write is overdue
         self._is_idle = self._is_closing = self._is_closed = False
         # None says that something is pending. A lock asks for a write now, and is released after.
         self._wake: queue.SimpleQueue[threading.Lock | None] = queue.SimpleQueue()
@@ -106,6 +108,12 @@ class SegmentWriter:
         if self._is_idle:
             self._is_idle = False
             self._wake.put(None)
+            self._late_at = max(self._late_at, time.monotonic() + _LATE_SECONDS)
+        elif time.monotonic() > self._late_at:
+            # A trainer that lets go of the GIL often and briefly, as NumPy does, can keep it from
+            # others for seconds: each release restarts their wait, and ends before they wake.
+            self._late_at = time.monotonic() + _LATE_SECONDS
+            time.sleep(_YIELD_SECONDS)
         if len(self._pending) <= count:
             self.on_pending()
         if self._pending_bytes >= _PACK_AT:
@@ -212,6 +220,8 @@ class SegmentWriter:
             if is_last or wrote_at - looked_at >= _LOOK_SECONDS:
                 looked_at = wrote_at
                 self._keep_in_place()
+            pause = _RETRY_SECONDS if self.failure else _WRITE_SECONDS
+            self._late_at = wrote_at + pause + _LATE_SECONDS
             while self._askers:
                 self._askers.pop().release()
         self._syncing.join()
