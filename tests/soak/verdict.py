@@ -149,12 +149,18 @@ class Verdict:
             self._expect(endings == wanted, f"{life.label} ended as {endings}, not {wanted}")
 
     def _judge_counter(self, stored, life, totals):
-        """`totals` are those of earlier lives' whole steps. Returns them with this life's."""
+        """`totals` are those of earlier lives' whole steps. Returns them with this life's.
+
+        Each is a step, its total, and whether its publish was interrupted.
+        """
         found = stored.points(life, "env_steps")
         if not found:
             return totals
         # A life that is cut short before its first publish has only the step after the last.
-        totals = [(step, total) for step, total in totals if step < found[0][0]]
+        totals = [point for point in totals if point[0] < found[0][0]]
+        # A publish that a signal has interrupted may count as made or as cut short.
+        while totals and totals[-1][2] and totals[-1][1] + STEPS_COUNTED != found[0][1]:
+            totals.pop()
         start = totals[-1][1] if totals else 0
         wanted = [start + STEPS_COUNTED * n for n in range(1, len(found) + 1)]
         counted = list(dict.fromkeys(total for _, total in found))
@@ -166,7 +172,11 @@ class Verdict:
         if _could_save(life) and done:
             self._expect(len(counted) > done - life.first, f"{life.label} lost some env_steps")
         whole = {(life.first + n, total) for n, total in enumerate(counted)}
-        return totals + [point for point in found if point in whole]
+        return totals + [
+            (step, total, _was_signalled(life) and step > done)
+            for step, total in found
+            if (step, total) in whole
+        ]
 
     def _judge_workers(self, stored, life):
         def total(key):
