@@ -25,3 +25,8 @@ def host(tmp_path):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(obstacle)
     with ExitStack() as hosts:
         yield lambda name, **how: hosts.enter_context(closing(Host(name, tmp_path, **how)))
+
+
+@pytest.fixture
+def laptop(host):
+    return host("laptop")

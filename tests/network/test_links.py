@@ -10,11 +10,6 @@ LISTEN = "tcp://0.0.0.0:7000"
 
 
 @pytest.fixture
-def laptop(host):
-    return host("laptop")
-
-
-@pytest.fixture
 def node(host, laptop, command):
     (node := host("node")).connect(laptop)
     node.url = Printed(command, laptop, "--listen", LISTEN)["ROLLSCOPE_URL="]

@@ -11,11 +11,6 @@ from tests.waiting import wait_until
 
 
 @pytest.fixture
-def laptop(host):
-    return host("laptop")
-
-
-@pytest.fixture
 def login(host, laptop, start):
     (login := host("login")).connect(laptop)
     laptop.run("ssh-keygen -q -t ed25519 -N '' -f id")
