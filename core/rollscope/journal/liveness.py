@@ -13,14 +13,18 @@ HEARTBEAT_SECONDS = 2.0
 LOST_AFTER_SECONDS = 15.0
 
 
-@functools.cache
-def _pid_space() -> str:
-    """On Linux, this boot and this container; elsewhere, this host."""
+def space(*kinds: str) -> str:
+    """On Linux, this boot and these kinds of namespace; elsewhere, this host."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+        return " ".join([boot, *(str(Path("/proc/self/ns", kind).readlink()) for kind in kinds)])
     except OSError:
         return socket.gethostname()
+
+
+@functools.cache
+def _pid_space() -> str:
+    return space("pid")
 
 
 def this_process() -> Process:

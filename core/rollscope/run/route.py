@@ -4,10 +4,10 @@ import ipaddress
 import os
 import socket
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import psutil
 
+from rollscope.journal.liveness import space
 from rollscope.link.address import LOOPBACK, Address, Tcp
 
 _MOST_ADDRESSES = 8
@@ -31,12 +31,8 @@ class Route:
 
 def this_place() -> str:
     """Equal where the same sockets can be reached: one user, boot and container."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        spaces = (Path("/proc/self/ns", kind).readlink() for kind in ("net", "mnt"))
-        return f"{os.getuid()} {boot} {' '.join(map(str, spaces))}"
-    except (OSError, AttributeError):
-        return socket.gethostname()
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    return f"{user} {space('net', 'mnt')}"
 
 
 def ways_to(bound: Tcp) -> tuple[Tcp, ...]:
