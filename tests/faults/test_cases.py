@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import signal
+import threading
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import rollscope
+from rollscope.journal.writer import SegmentWriter
 from rollscope.run import claim
 from rollscope.session.live import LiveFeed
 from rollscope.session.session import Session
@@ -65,11 +67,17 @@ def test_the_disk_fills_on_the_third_write(live, monkeypatch):
             return super().write(data)
 
     monkeypatch.setattr(claim, "create_segment", lambda path: Filling(path, "x+"))
+    # The second write is to hold the first point, and not only the name of its key.
+    has_logged, keep_writing = threading.Event(), SegmentWriter._keep_writing
+    monkeypatch.setattr(
+        SegmentWriter, "_keep_writing", lambda self: (has_logged.wait(60), keep_writing(self))
+    )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         with rollscope.init() as run:
             for step in range(3):
                 run.log({"y": step}, step=step)
+                has_logged.set()
                 wait_until(lambda n=step: Filling.writes > n + 1)
             wait_until(lambda: any("recording failed (No space" in p for p in live.problems))
             run.log({"y": 3}, step=3)
